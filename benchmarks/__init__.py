@@ -1,0 +1,1 @@
+"""Measurements beside the fastest peer. Run one with `python -m benchmarks.NAME`."""

@@ -1,0 +1,61 @@
+"""The `nnseg` command. Each subcommand is imported only when it runs, so that help comes at once."""
+
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Final
+
+from cyclopts import App, CycloptsError, Parameter
+
+from nnseg.cli.terminal import run_command
+
+COMMANDS: Final = {
+    "demo": "Take a synthetic CT cohort through everything.",
+    "plan": "Check a data set, and plan its training.",
+    "train": "Train a planned project.",
+    "predict": "Segment scans with an nnseg or nnU-Net model.",
+    "evaluate": "Score masks against references.",
+    "tune": "Choose post-processing on validation masks.",
+    "postprocess": "Filter and fill masks.",
+    "compare": "Compare models and readers with the truth and each other.",
+    "radiomics": "Extract radiomic features, and report their agreement.",
+    "study": "Run a paper's whole protocol from one file.",
+    "convert": "Turn DICOM series, SEG and RTSTRUCT into NIfTI.",
+    "export": "Write a model as an nnU-Net results folder.",
+}
+
+app = App(
+    name="nnseg",
+    help="Segment and detect in CT and MR scans. For research, not diagnosis.",
+    help_epilogue="Add --verbose to any command for details. Exit status: 0 all done, 1 some cases failed, 2 nothing done.",
+    version=lambda: version("nnseg"),
+    default_parameter=Parameter(negative_iterable=()),
+    result_action="return_value",
+    exit_on_error=False,
+)
+for position, (name, summary) in enumerate(COMMANDS.items()):
+    app.command(f"nnseg.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    try:
+        return run_command(lambda: app([word for word in arguments if word != "--verbose"]), "--verbose" in arguments)
+    except CycloptsError:
+        return 2
+
+
+def main() -> int:
+    return run(sys.argv[1:])
+
+
+def plan() -> int:
+    return run(["plan", *sys.argv[1:]])
+
+
+def train() -> int:
+    return run(["train", *sys.argv[1:]])
+
+
+def predict() -> int:
+    return run(["predict", *sys.argv[1:]])

@@ -1,0 +1,11 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nnseg.imaging.options import ReadOptions
+
+Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading", negative=())]

@@ -1,0 +1,1 @@
+"""Grids, images and masks, with every reader and writer."""

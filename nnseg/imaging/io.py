@@ -1,0 +1,67 @@
+"""Reading and writing volume files by their ending."""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Final
+
+import numpy as np
+
+from nnseg.imaging.grid import Grid
+from nnseg.imaging.image import Image, Mask, as_labels
+from nnseg.imaging.options import DEFAULT_READING, ReadOptions
+from nnseg.runtime.errors import NnsegError
+from nnseg.runtime.files import atomic_path
+
+# Modules by name, because importing SimpleITK takes longer than reading most scans.
+VOLUME_FORMATS: Final = {".nii.gz": "nifti", ".nii": "nifti", ".nrrd": "itk", ".mha": "itk"}
+
+_MOST_SKEW: Final = 0.03  # The cosine between two axes whose directions are each 1e-2 off, with room to spare.
+
+
+def known_ending(path: Path) -> str:
+    """Return the ending of a volume file in lower case, or "" for any other file."""
+    return next((ending for ending in VOLUME_FORMATS if path.name.lower().endswith(ending)), "")
+
+
+def read_image(path: Path, options: ReadOptions = DEFAULT_READING) -> Image:
+    """Read a volume file. Any axis after the third becomes channels."""
+    if not path.is_file():
+        raise NnsegError(f"{path}: there is no such file. Check the path.")
+    image = _format(path).read(path, options)
+    _require_sound(image.grid, path)
+    return image
+
+
+def read_mask(path: Path, options: ReadOptions = DEFAULT_READING) -> Mask:
+    image = read_image(path, options)
+    if len(image.voxels) > 1:
+        raise NnsegError(f"{path}: it holds {len(image.voxels)} volumes, but a mask is one. Export one label map.")
+    return Mask(as_labels(image.voxels[0], path), image.grid)
+
+
+def write_image(image: Image, path: Path) -> None:
+    with atomic_path(path) as partial:
+        _format(path).write(image.voxels, image.grid, partial)
+
+
+def write_mask(mask: Mask, path: Path) -> None:
+    write_image(Image(mask.labels[None], mask.grid), path)
+
+
+def _format(path: Path) -> ModuleType:
+    if not known_ending(path):
+        raise NnsegError(f"{path}: nnseg does not know this ending. Use one of {', '.join(VOLUME_FORMATS)}.")
+    return import_module(f"nnseg.imaging.formats.{VOLUME_FORMATS[known_ending(path)]}")
+
+
+def _require_sound(grid: Grid, path: Path) -> None:
+    if not np.isfinite(grid.affine).all() or min(grid.spacing_mm) <= 0:
+        raise NnsegError(f"{path}: its header gives {grid}, which is no real size. Export it with the true spacing.")
+    directions = grid.affine[:3, :3] / grid.spacing_mm
+    skew = np.abs(directions.T @ directions - np.eye(3)).max()
+    if skew > _MOST_SKEW:
+        raise NnsegError(
+            f"{path}: its axes are {np.degrees(np.arcsin(min(skew, 1))):.0f} degrees from square, as after a gantry "
+            "tilt. Give nnseg the DICOM series instead, or resample the file onto a square grid."
+        )

@@ -1,0 +1,1 @@
+"""From a data set's fingerprint to a typed plan."""

@@ -1,0 +1,92 @@
+"""What a network needs to know about its data. `plan.json` and every stored model are made of these values."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from nnseg.runtime.limits import MAX_LABEL_VALUE, MAX_LABELS
+from nnseg.runtime.stored import Stored, Value
+
+Sizes = tuple[PositiveInt, ...]
+Normalisation = Literal["ct", "zscore", "none", "rescale_0_1", "rgb_0_1"]
+
+
+class Intensities(Value):
+    """Statistics of one channel's foreground voxels, under nnU-Net's names."""
+
+    mean: float
+    median: float
+    std: float
+    min: float
+    max: float
+    percentile_00_5: float
+    percentile_99_5: float
+
+
+class Channel(Value):
+    name: str
+    normalisation: Normalisation
+    masked: bool = False  # Normalise only inside the non-zero region, and leave the rest at 0.
+    foreground: Intensities
+
+
+class Label(Value):
+    """One output of the network. A region covers several of the user's numbers, and is written as `value`."""
+
+    value: Annotated[int, Field(gt=0, le=MAX_LABEL_VALUE)]
+    name: str
+    region: tuple[NonNegativeInt, ...] = ()
+
+
+class Architecture(Value):
+    """A U-Net's topology. Sequences run over stages, finest first, except `decoder_depths`, coarsest first."""
+
+    features: Sizes
+    kernels: tuple[Sizes, ...]
+    strides: tuple[Sizes, ...]
+    encoder_depths: Sizes
+    decoder_depths: Sizes
+
+    @model_validator(mode="after")
+    def _stages_agree(self) -> Self:
+        counts = {len(self.kernels), len(self.strides), len(self.encoder_depths), len(self.decoder_depths) + 1}
+        if counts != {len(self.features)}:
+            raise ValueError("its lists give different numbers of stages")
+        return self
+
+
+class Configuration(Value):
+    """One way to train. Its tuples have two entries in 2D and three in 3D, in the order after `transpose`."""
+
+    spacing_mm: tuple[PositiveFloat, ...]
+    median_shape: tuple[PositiveFloat, ...]
+    patch_size: Sizes
+    batch_size: PositiveInt
+    batch_dice: bool
+    architecture: Architecture
+
+
+class DataPlan(Value):
+    """How scans and masks are read, the same for every configuration."""
+
+    channels: Annotated[tuple[Channel, ...], Field(min_length=1)]
+    labels: Annotated[tuple[Label, ...], Field(min_length=1, max_length=MAX_LABELS)]
+    # "ras" turns every scan so that its axes run superior, anterior and right. "stored" keeps the file's order.
+    orientation: Literal["ras", "stored"] = "ras"
+    transpose: tuple[int, int, int]  # Applied after the orientation, to put the coarsest axis first.
+
+    @property
+    def has_regions(self) -> bool:
+        return any(label.region for label in self.labels)
+
+    @property
+    def output_count(self) -> int:
+        """Regions have one sigmoid each. Labels share a softmax with the background."""
+        return len(self.labels) + (not self.has_regions)
+
+
+class Plan(Stored):
+    CURE: ClassVar[str] = "Run `nnseg plan` again."
+
+    data: DataPlan
+    configurations: dict[str, Configuration]

@@ -1,0 +1,37 @@
+"""The look that all charts share. It uses no pyplot, so a user's own figures and backend stay as they are."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Final
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from nnseg.reports.page import Picture
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS: Final = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+_STYLE: Final[Any] = {
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "nnseg",
+    "text.parse_math": False,  # A $ in a user's text is a dollar sign.
+}
+
+
+@contextmanager
+def chart(width_in: float = 6.0, height_in: float = 3.4) -> Iterator[Figure]:
+    """Yield an empty figure. Draw on it and call `as_picture` inside the block."""
+    with matplotlib.rc_context(_STYLE):
+        yield Figure(figsize=(width_in, height_in), layout="constrained")
+
+
+def as_picture(figure: Figure, caption: str, name: str = "") -> Picture:
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+    return Picture(caption, content.getvalue(), "svg", name)

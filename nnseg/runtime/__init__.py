@@ -1,0 +1,1 @@
+"""Errors, atomic writes, hashes, progress, and running cases in parallel."""

@@ -1,0 +1,31 @@
+"""The largest inputs that nnseg takes. Each lies well above real use; docs/data.md lists them."""
+
+from typing import Final
+
+import psutil
+
+from nnseg.runtime.errors import NnsegError
+
+MAX_VOXELS: Final = 2**32
+MAX_LABELS: Final = 1_000
+MAX_LABEL_VALUE: Final = 2**31 - 1
+MAX_FILES: Final = 5_000_000
+MAX_FOLDER_DEPTH: Final = 32
+
+
+def require_voxels_within_limit(count: int, what: object) -> None:
+    if count > MAX_VOXELS:
+        raise NnsegError(
+            f"{what}: {count:,} voxels is past the limit of {MAX_VOXELS:,}. "
+            "Check that its size and spacing are right, or crop it."
+        )
+
+
+def require_memory(size_bytes: int, what: object) -> None:
+    """Refuse now what the system would otherwise kill halfway."""
+    free_bytes = psutil.virtual_memory().available
+    if size_bytes > free_bytes:
+        raise NnsegError(
+            f"{what}: needs {size_bytes / 1e9:.1f} GB of memory, and {free_bytes / 1e9:.1f} GB is free. "
+            "Close other programs, crop the scan, or use a larger machine."
+        )

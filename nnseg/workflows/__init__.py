@@ -1,0 +1,1 @@
+"""One module for each command: its public Python function, from files to files."""
