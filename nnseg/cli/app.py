@@ -27,7 +27,7 @@ COMMANDS: Final = {
 app = App(
     name="nnseg",
     help="Segment and detect in CT and MR scans. For research, not diagnosis.",
-    help_epilogue="Add --verbose to any command for details. Exit status: 0 all done, 1 some cases failed, 2 nothing done.",
+    help_epilogue="Add --verbose for details. Exit status: 0 all done, 1 some cases failed, 2 nothing done.",
     version=lambda: version("nnseg"),
     default_parameter=Parameter(negative_iterable=()),
     result_action="return_value",

@@ -1,0 +1,1 @@
+"""Networks, their fused kernels, and the device that runs them."""

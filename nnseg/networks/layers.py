@@ -1,0 +1,22 @@
+"""The block that every network is made of, on its fast path."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from nnseg.networks.norm import norm_act
+
+
+def conv_norm_act(x: Tensor, conv: Any, norm: Any, *, slope: float = 0.01) -> Tensor:
+    """Apply an `nn.ConvNd`, an affine `nn.InstanceNormNd` and a leaky ReLU. A slope of 1 is no activation."""
+    # The norm subtracts each channel's mean, so the convolution's bias has no effect and is left out.
+    return norm_act(conv._conv_forward(x, conv.weight, None), norm.weight, norm.bias, eps=norm.eps, slope=slope)
+
+
+class ConvNormAct(nn.Module):
+    def __init__(self, conv: nn.Module, norm: nn.Module, slope: float) -> None:
+        super().__init__()
+        self.conv, self.norm, self.slope = conv, norm, slope
+
+    def forward(self, x: Tensor) -> Tensor:
+        return conv_norm_act(x, self.conv, self.norm, slope=self.slope)
