@@ -2,9 +2,10 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from nnseg.runtime.limits import MAX_LABEL_VALUE, MAX_LABELS
+from nnseg.datasets.labels import Label
+from nnseg.runtime.limits import MAX_LABELS
 from nnseg.runtime.stored import Stored, Value
 
 Sizes = tuple[PositiveInt, ...]
@@ -28,14 +29,6 @@ class Channel(Value):
     normalisation: Normalisation
     masked: bool = False  # Normalise only inside the non-zero region, and leave the rest at 0.
     foreground: Intensities
-
-
-class Label(Value):
-    """One output of the network. A region covers several of the user's numbers, and is written as `value`."""
-
-    value: Annotated[int, Field(gt=0, le=MAX_LABEL_VALUE)]
-    name: str
-    region: tuple[NonNegativeInt, ...] = ()
 
 
 class Architecture(Value):

@@ -1,0 +1,56 @@
+"""What nnU-Net's and the Decathlon's `dataset.json` say about channels and labels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nnseg.datasets.labels import Label
+from nnseg.runtime.errors import NnsegError
+
+
+def declared_channels(dataset: Mapping[str, Any], what: object) -> tuple[str, ...]:
+    names = dataset.get("channel_names", dataset.get("modality", {}))
+    if isinstance(names, str | list):
+        return (names,) if isinstance(names, str) else tuple(map(str, names))
+    if not isinstance(names, dict) or not all(key.isdecimal() for key in names):
+        raise NnsegError(f'{what}: its channels are not numbered. Write them as "channel_names": {{"0": "CT"}}.')
+    return tuple(str(names[key]) for key in sorted(names, key=int))
+
+
+def declared_labels(dataset: Mapping[str, Any], what: object) -> tuple[Label, ...]:
+    """Return the labels by rising number, or the regions in the order in which they are painted.
+
+    >>> [(label.value, label.name) for label in declared_labels({"labels": {"0": "background", "1": "liver"}}, "")]
+    [(1, 'liver')]
+    """
+    try:
+        numbers = _numbers_by_name(dataset.get("labels", {}), what)
+        if all(len(values) == 1 for _, values in numbers):
+            names = {values[0]: name for name, values in reversed(numbers)}
+            return tuple(Label(value=value, name=names[value]) for value in sorted(names))
+        order = dataset.get("regions_class_order") or ()
+        if len(order) != len(numbers):
+            raise NnsegError(
+                f"{what}: it has {len(numbers)} regions, but regions_class_order has {len(order)} numbers. "
+                "Give there, for each region in turn, the number to write for it."
+            )
+        return tuple(
+            Label(value=value, name=name, region=values) for value, (name, values) in zip(order, numbers, strict=True)
+        )
+    except (AttributeError, TypeError, ValueError):
+        raise NnsegError(
+            f'{what}: its labels are not names with whole numbers. Write them as "labels": {{"background": 0, "liver": 1}}.'
+        ) from None
+
+
+def _numbers_by_name(labels: Mapping[str, Any], what: object) -> list[tuple[str, tuple[int, ...]]]:
+    by_number = all(
+        key.isdecimal() and isinstance(value, str) and not value.isdecimal() for key, value in labels.items()
+    )
+    pairs = [(name, number) for number, name in labels.items()] if by_number else list(labels.items())
+    if any(name == "ignore" for name, _ in pairs):
+        raise NnsegError(
+            f"{what}: it declares the label 'ignore', for partly annotated scans, which nnseg does not support. "
+            "Use fully annotated scans, and remove that label."
+        )
+    numbers = [(name, tuple(map(int, value if isinstance(value, list) else [value]))) for name, value in pairs]
+    return [(name, values) for name, values in numbers if any(values)]
