@@ -1,0 +1,145 @@
+"""Pairing predicted masks with their references by case name, and reading both onto one grid."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnseg.datasets.case import Case, Found
+from nnseg.imaging.alignment import TOLERANCE_VOXELS, GridMismatchError, align_mask
+from nnseg.imaging.grid import Box, Grid
+from nnseg.imaging.image import Mask
+from nnseg.imaging.sources import MaskSource, VolumeFile
+from nnseg.runtime.errors import Failure, NnsegError, list_some
+from nnseg.runtime.limits import require_voxels_within_limit
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """`case` holds the reference. Where `prediction` is None, `problem` says why."""
+
+    case: Case
+    prediction: MaskSource | None
+    problem: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.case.name
+
+    def read(self) -> tuple[Mask, Mask]:
+        """Return the prediction and the reference on one grid. Raise NnsegError if either cannot be had."""
+        if self.prediction is None:
+            raise NnsegError(self.problem)
+        prediction, reference = _read_both(self.prediction, self.case)
+        return prediction, _consistent_with_status(reference, self.case)
+
+    def read_reference(self) -> Mask | None:
+        """Return the reference alone, or None for a negative case that has no file."""
+        source = self.case.mask
+        if source is None:
+            return None
+        needs_image = self.case.channels and not isinstance(source, VolumeFile)
+        return _consistent_with_status(source.read_mask(_image_grid(self.case) if needs_image else None), self.case)
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    """One pair for each usable reference, even where its prediction is missing: reading that pair fails."""
+
+    pairs: tuple[Pair, ...]
+    failures: tuple[Failure, ...] = ()  # References that cannot be used.
+    unreferenced: tuple[str, ...] = ()  # Predictions that have no reference.
+    notes: tuple[str, ...] = ()
+
+
+def pair_masks(predictions: Found, references: Found) -> Pairing:
+    """Pair by name. Refuse two sets that have no name in common."""
+    sources = {case.name: case.mask for case in predictions.cases}
+    problems = {failure.case: failure.message for failure in predictions.failures}
+    known = {case.name for case in references.cases} | {failure.case for failure in references.failures}
+    if known.isdisjoint([*sources, *problems]):
+        raise NnsegError(
+            f"No prediction has the name of a reference. The predictions are {list_some(sources, 3) or 'absent'}; "
+            f"the references are {list_some(sorted(known), 3) or 'absent'}. Give each pair the same name."
+        )
+    missing = "{}: it has no prediction file. Predict it; where nothing was found, save an empty mask."
+    pairs = tuple(
+        Pair(case, sources[case.name])
+        if sources.get(case.name)
+        else Pair(case, None, problems.get(case.name, missing.format(case.name)))
+        for case in references.cases
+        if case.mask is not None or case.status == "negative"
+    )
+    unmasked = tuple(
+        Failure(case.name, f"{case.name}: it has no reference. Add one, or call it negative in a case table.")
+        for case in references.cases
+        if case.mask is None and case.status != "negative"
+    )
+    unreferenced = tuple(name for name in sources if name not in known)
+    return Pairing(pairs, references.failures + unmasked, unreferenced, predictions.notes + references.notes)
+
+
+def _read_both(source: MaskSource, case: Case) -> tuple[Mask, Mask]:
+    """Open the image only where the masks' own grids do not do: it takes far longer to read than they."""
+    if case.channels and not all(isinstance(each, VolumeFile | None) for each in (source, case.mask)):
+        return _read_onto_image(source, case)
+    if case.mask is None:
+        prediction = source.read_mask()
+        return prediction, case.read_mask(prediction.grid)
+    if isinstance(source, VolumeFile) != isinstance(case.mask, VolumeFile):
+        return _read_onto_file(source, case.mask)
+    prediction, reference = source.read_mask(), case.mask.read_mask()
+    if source.options.copy_geometry and prediction.grid.shape == reference.grid.shape:
+        return replace(prediction, grid=reference.grid), reference
+    try:
+        grid = _grid_around(reference.grid, prediction.grid, source.path)
+        return align_mask(prediction, grid, source.path), align_mask(reference, grid, case.mask.path)
+    except GridMismatchError:
+        if not case.channels:
+            raise
+        return _read_onto_image(source, case)
+
+
+def _image_grid(case: Case) -> Grid:
+    return case.channels[0].read_image().grid
+
+
+def _read_onto_image(prediction: MaskSource, case: Case) -> tuple[Mask, Mask]:
+    grid = _image_grid(case)
+    return prediction.read_mask(grid), case.read_mask(grid)
+
+
+def _read_onto_file(prediction: MaskSource, reference: MaskSource) -> tuple[Mask, Mask]:
+    """SEG and RTSTRUCT objects describe only the slices that they mark, so the volume file gives the grid."""
+    if isinstance(reference, VolumeFile):
+        mask = reference.read_mask()
+        return prediction.read_mask(mask.grid), mask
+    mask = prediction.read_mask()
+    return mask, reference.read_mask(mask.grid)
+
+
+def _grid_around(reference: Grid, prediction: Grid, what: object) -> Grid:
+    """Return the reference's grid, grown to hold the prediction's, since either mask may be a crop."""
+    corners = prediction.to_patient_mm(prediction.corner_indices()) - reference.affine[:3, 3]
+    indices = np.linalg.solve(reference.affine[:3, :3], corners.T).T
+    start, stop = np.rint(indices.min(axis=0)).astype(int), np.rint(indices.max(axis=0)).astype(int) + 1
+    is_crop = (
+        sorted(prediction.shape) != sorted(reference.shape)  # At equal size, a shift is a wrong origin.
+        and sorted(stop - start) == sorted(prediction.shape)
+        and np.abs(indices - np.rint(indices)).max() <= TOLERANCE_VOXELS
+        and (np.minimum(stop, reference.shape) > np.maximum(start, 0)).all()
+    )
+    around = Box(tuple(np.minimum(start, 0).tolist()), tuple(np.maximum(stop, reference.shape).tolist()))
+    if not is_crop or around.shape == reference.shape:
+        return reference
+    require_voxels_within_limit(math.prod(around.shape), what)
+    return reference.cropped(around)
+
+
+def _consistent_with_status(reference: Mask, case: Case) -> Mask:
+    if case.mask is not None and case.status is not None and reference.labels.any() != (case.status == "positive"):
+        state = "empty" if case.status == "positive" else "not empty"
+        raise NnsegError(
+            f"{case.mask.path}: the table calls this case {case.status}, but its mask is {state}. Correct one of them."
+        )
+    return reference
