@@ -26,14 +26,14 @@ def _narrow(value: Any, like: Any) -> Any:
     """Return a float32 as the array `like` stores it."""
 
 
-@overload(_widen, inline="always")
+@overload(_widen, strict=False)
 def _widen_by_type(stored: Any) -> Callable:
     if stored == types.uint16:
         return lambda stored: np.uint32(np.uint32(stored) << 16).view(np.float32)
     return lambda stored: stored
 
 
-@overload(_narrow, inline="always")
+@overload(_narrow, strict=False)
 def _narrow_by_type(value: Any, like: Any) -> Callable:
     if like.dtype == types.uint16:
         return lambda value, like: np.uint16(np.uint32(np.float32(value).view(np.uint32) + 0x8000) >> 16)
