@@ -1,0 +1,1 @@
+"""The volume filter, largest component, hole filling and convex hull, and tuning them."""

@@ -1,0 +1,97 @@
+"""Filling the convex hull of each component, with the voxels of scikit-image's `convex_hull_image`.
+
+That hull goes around the centres of the voxels' faces, and holds each voxel whose centre lies in it or on it. So even
+one voxel has a solid hull, and a flat component gets its 2D hull from the same code. Coordinates are doubled here,
+which makes the faces' centres whole numbers.
+"""
+
+from typing import Final
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from nnseg.imaging.components import Components
+from nnseg.imaging.runs import Runs
+from nnseg.postprocessing.quickhull import BURIED, CORNERS, NORMAL, OFFSET, Integers, hull_triangles
+
+# The first four are the tetrahedron that the hull starts from.
+_FACE_CENTRES: Final = np.array([[-1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, -1, 0], [0, 0, -1]])
+
+
+def fill_hulls(labels: NDArray, found: Components, chosen: NDArray[np.bool_]) -> None:
+    """Give the background inside each `chosen` component's hull its label. Where hulls overlap, the lowest wins."""
+    starts, stops = found.corners()
+    # Two voxels, or a full box, are their own hull.
+    hollow = np.flatnonzero(chosen & (found.sizes > 2) & (found.sizes < np.prod(stops - starts, axis=1)))
+    if len(hollow):
+        hollow = hollow[np.argsort(found.labels[hollow], kind="stable")]
+        _fill(labels, found.runs, found.bounds, hollow, np.hstack([starts, stops], dtype=np.int64))
+
+
+@njit(cache=True, nogil=True)
+def _fill(labels: NDArray, runs: Runs, bounds: Integers, numbers: Integers, boxes: Integers) -> None:
+    for number in numbers:
+        own, box = runs[bounds[number] : bounds[number + 1]], boxes[number]
+        label = labels[own[0, 0], own[0, 1], own[0, 2]]
+        spans = _hull_spans(own, box)
+        for z in range(spans.shape[0]):
+            for y in range(spans.shape[1]):
+                line = labels[box[0] + z, box[1] + y, box[2] + spans[z, y, 0] : box[2] + spans[z, y, 1]]
+                for x in range(len(line)):
+                    line[x] = line[x] if line[x] else label
+
+
+@njit(cache=True, nogil=True)
+def _hull_spans(runs: Runs, box: Integers) -> Integers:
+    """Return the start and stop of the hull in each (slice, row) of the box, counted from the box's corner."""
+    points = _outer_points(runs, box)
+    faces = hull_triangles(points)
+    spans = np.zeros((box[3] - box[0], box[4] - box[1], 2), np.int64)
+    for face in range(len(faces)):
+        if not faces[face, BURIED] and faces[face, NORMAL + 2]:
+            _trace(faces[face], points, spans)
+    return spans
+
+
+@njit(cache=True, nogil=True)
+def _outer_points(runs: Runs, box: Integers) -> Integers:
+    """Return the face centres of the first and the last voxel of each row."""
+    ends = np.empty((2 * len(runs), 3), np.int64)
+    count = 0
+    for run in range(len(runs)):
+        for side, beside in ((0, run - 1), (1, run + 1)):
+            if not (0 <= beside < len(runs) and runs[beside, 0] == runs[run, 0] and runs[beside, 1] == runs[run, 1]):
+                ends[count, 0], ends[count, 1], ends[count, 2] = runs[run, 0], runs[run, 1], runs[run, 2 + side] - side
+                count += 1
+    points = np.empty((6 * count, 3), np.int64)
+    for point in range(len(points)):
+        for axis in range(3):
+            points[point, axis] = 2 * (ends[point // 6, axis] - box[axis]) + _FACE_CENTRES[point % 6, axis]
+    return points
+
+
+@njit(cache=True, nogil=True)
+def _trace(face: Integers, points: Integers, spans: Integers) -> None:
+    """Set one end of the span of every row that passes through this triangle."""
+    a, b, c = face[CORNERS], face[CORNERS + 1], face[CORNERS + 2]
+    across = face[NORMAL + 2]
+    if across < 0:
+        b, c = c, b
+    lowest, highest = min(points[a, 0], points[b, 0], points[c, 0]), max(points[a, 0], points[b, 0], points[c, 0])
+    for z in range((lowest + 1) // 2, highest // 2 + 1):
+        first, last = 0, spans.shape[1] - 1
+        for start, end in ((a, b), (b, c), (c, a)):
+            # The triangle lies to the left of each edge: rise * 2y >= limit.
+            rise = points[end, 0] - points[start, 0]
+            limit = rise * points[start, 1] + (points[end, 1] - points[start, 1]) * (2 * z - points[start, 0])
+            if rise > 0:
+                first = max(first, -(-limit // (2 * rise)))
+            elif rise < 0:
+                last = min(last, limit // (2 * rise))
+        for y in range(first, last + 1):
+            steps = (face[OFFSET] - 2 * (z * face[NORMAL] + y * face[NORMAL + 1])) // (2 * abs(across))
+            if across > 0:
+                spans[z, y, 1] = steps + 1
+            else:
+                spans[z, y, 0] = -steps
