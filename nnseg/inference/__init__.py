@@ -1,0 +1,1 @@
+"""Trained models: storing, loading and running them."""

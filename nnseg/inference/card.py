@@ -1,0 +1,76 @@
+"""A stored model: `model.json` says what it is, and each `fold_N/weights.safetensors` holds one network."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar, Final, Literal, Self
+
+from pydantic import NonNegativeInt, model_validator
+from safetensors.torch import save
+from torch import Tensor
+
+from nnseg.plans.plan import Configuration, DataPlan
+from nnseg.postprocessing.steps import Steps
+from nnseg.runtime.files import atomic_path
+from nnseg.runtime.stored import Stored
+
+Fold = int | Literal["all"]
+
+CARD_NAME: Final = "model.json"
+WEIGHTS_NAME: Final = "weights.safetensors"
+RANKING_NAME: Final = "ranking.json"
+
+_MOST_STAGES: Final = 16
+_MOST_DEPTH: Final = 64
+_MOST_FEATURES: Final = 8192
+_MOST_KERNEL: Final = 31
+_MOST_PATCH_VOXELS: Final = 2**28
+
+
+class ModelCard(Stored):
+    CURE: ClassVar[str] = "Copy the model's folder again, or train it again."
+
+    data: DataPlan
+    configuration_name: str
+    configuration: Configuration
+    network: str
+    mirror_axes: tuple[NonNegativeInt, ...] = ()  # The axes of the patch that training mirrored.
+    postprocessing: Steps = Steps()
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        patch, shape = self.configuration.patch_size, self.configuration.architecture
+        lengths = {len(each) for each in (patch, self.configuration.spacing_mm, *shape.kernels, *shape.strides)}
+        if lengths not in ({2}, {3}) or sorted(self.data.transpose) != [0, 1, 2]:
+            raise ValueError("its patch, spacing, kernels, strides and transpose do not describe 2 or 3 axes")
+        if len(set(self.mirror_axes) & set(range(len(patch)))) != len(self.mirror_axes):
+            raise ValueError("its mirror_axes are not different axes of its patch")
+        if any(size % math.prod(strides) for size, *strides in zip(patch, *shape.strides, strict=True)):
+            raise ValueError("its patch is not divisible by its strides")
+        for name, size, most in (
+            ("stages", len(shape.features), _MOST_STAGES),
+            ("blocks in a stage", max(shape.encoder_depths + shape.decoder_depths), _MOST_DEPTH),
+            ("features", max(shape.features), _MOST_FEATURES),
+            ("voxels across a kernel", max(map(max, shape.kernels)), _MOST_KERNEL),
+            ("voxels in a patch", math.prod(patch), _MOST_PATCH_VOXELS),
+        ):
+            if size > most:
+                raise ValueError(f"it asks for {size:,} {name}, past the limit of {most:,}")
+        return self
+
+
+class Ranking(Stored):
+    """The names of a project's models, best on validation first."""
+
+    CURE: ClassVar[str] = "Run `nnseg train` again, or name one model's folder."
+
+    order: tuple[str, ...]
+
+
+def weights_path(model_folder: Path, fold: Fold) -> Path:
+    return model_folder / f"fold_{fold}" / WEIGHTS_NAME
+
+
+def save_fold(model_folder: Path, fold: Fold, weights: Mapping[str, Tensor]) -> None:
+    with atomic_path(weights_path(model_folder, fold)) as partial:
+        partial.write_bytes(save(dict(weights)))

@@ -1,0 +1,1 @@
+"""From a scan to the network's input, with the record that undoes it."""
