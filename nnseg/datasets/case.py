@@ -1,7 +1,7 @@
 """One scan, with what is known about it."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -65,3 +65,9 @@ class Found:
     cases: tuple[Case, ...]
     failures: tuple[Failure, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(outcomes: Iterable[Case | Failure], notes: Iterable[str] = ()) -> "Found":
+        outcomes = list(outcomes)
+        cases = tuple(outcome for outcome in outcomes if isinstance(outcome, Case))
+        return Found(cases, tuple(outcome for outcome in outcomes if isinstance(outcome, Failure)), tuple(notes))

@@ -38,7 +38,7 @@ def declared_labels(dataset: Mapping[str, Any], what: object) -> tuple[Label, ..
         )
     except (AttributeError, TypeError, ValueError):
         raise NnsegError(
-            f'{what}: its labels are not names with whole numbers. Write them as "labels": {{"background": 0, "liver": 1}}.'
+            f'{what}: its labels are not names with whole numbers. Write them as {{"background": 0, "liver": 1}}.'
         ) from None
 
 

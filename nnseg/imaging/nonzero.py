@@ -17,7 +17,7 @@ def nonzero_box(voxels: NDArray) -> Box:
 
 
 def nonzero_region(voxels: NDArray) -> NDArray[np.bool_]:
-    """Return where any channel is not 0, with enclosed holes filled. Cropping to `nonzero_box` first changes nothing."""
+    """Return where any channel is not 0, with enclosed holes filled. A crop to `nonzero_box` changes nothing."""
     from scipy import ndimage
 
     # One labelling pass equals SciPy's binary_fill_holes, which dilates until nothing changes.
