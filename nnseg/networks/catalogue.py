@@ -1,24 +1,38 @@
 """Every network by name. A stored model can ask only for what is listed here."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable
 from functools import partial
 from typing import Final
 
 from torch import nn
 
+from nnseg.networks.umamba import UMamba
 from nnseg.networks.unet import build_unet
 from nnseg.plans.plan import Configuration
 from nnseg.runtime.errors import NnsegError
 
-NETWORKS: Final[Mapping[str, Callable[..., nn.Module]]] = {
+NETWORKS: Final[dict[str, Callable[..., nn.Module]]] = {
     "unet": partial(build_unet, residual=False),
     "resenc": partial(build_unet, residual=True),
+    "umamba-bot": partial(UMamba, mamba="bot"),
+    "umamba-enc": partial(UMamba, mamba="enc"),
+    "umamba-twin": partial(UMamba, mamba="none"),
 }
+
+
+def register_network(name: str, build: Callable[..., nn.Module]) -> None:
+    """List `build(configuration, input_channels=, output_count=)`, for training and for loading what it trained."""
+    if not re.fullmatch(r"\w[\w.+-]*", name) or NETWORKS.get(name, build) is not build:
+        raise NnsegError(f"'{name}' is taken, or cannot name a folder. Choose a new name of letters and digits.")
+    NETWORKS[name] = build
 
 
 def require_known_network(name: str) -> None:
     if name not in NETWORKS:
-        raise NnsegError(f"nnseg has no network called '{name}'. Choose one of {', '.join(NETWORKS)}.")
+        raise NnsegError(
+            f"nnseg has no network called '{name}'. Choose one of {', '.join(NETWORKS)}, or register yours."
+        )
 
 
 def build_network(name: str, configuration: Configuration, *, input_channels: int, output_count: int) -> nn.Module:

@@ -64,6 +64,7 @@ class DataPlan(Value):
 
     channels: Annotated[tuple[Channel, ...], Field(min_length=1)]
     labels: Annotated[tuple[Label, ...], Field(min_length=1, max_length=MAX_LABELS)]
+    ignore_label: PositiveInt | None = None  # Marks voxels that nobody labelled. They count in no loss or score.
     # "ras" turns every scan so that its axes run superior, anterior and right. "stored" keeps the file's order.
     orientation: Literal["ras", "stored"] = "ras"
     transpose: tuple[int, int, int]  # Applied after the orientation, to put the coarsest axis first.
@@ -83,3 +84,4 @@ class Plan(Stored):
 
     data: DataPlan
     configurations: dict[str, Configuration]
+    network: str = "unet"  # The network that the configurations were sized for.
