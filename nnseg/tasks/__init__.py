@@ -1,0 +1,1 @@
+"""What each task gives the training loop: its samples, its loss and its scores."""

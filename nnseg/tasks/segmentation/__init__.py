@@ -1,0 +1,1 @@
+"""Segmentation in 2D and 3D."""

@@ -1,0 +1,93 @@
+"""Prepared cases on disk, memory-mapped, so that a patch costs only its own voxels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnseg.datasets.case import Case
+from nnseg.imaging.grid import Box
+from nnseg.imaging.image import Image
+from nnseg.plans.plan import Configuration, DataPlan
+from nnseg.preprocessing.pipeline import prepare, prepare_labels
+from nnseg.runtime.files import atomic_path
+from nnseg.runtime.hashing import hash_text
+from nnseg.tasks.segmentation.targets import stored_labels
+
+_LAYOUT_VERSION: Final = "1"
+_PLACES_FOR_EACH_LABEL: Final = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class CachedCase:
+    name: str
+    stem: Path
+
+    def array(self, part: str) -> NDArray:
+        """`image` is (channel, z, y, x) and `labels` (1, z, y, x). Rows of `places` are a label and its z, y, x."""
+        return np.load(self.path(part), mmap_mode="r")
+
+    def path(self, part: str) -> Path:
+        return self.stem.with_suffix(f".{part}.npy")
+
+
+def cache_key(data: DataPlan, configuration: Configuration) -> str:
+    return hash_text(_LAYOUT_VERSION, data.model_dump_json(), repr(configuration.spacing_mm))[:16]
+
+
+def cache_case(
+    case: Case,
+    stem: Path,
+    data: DataPlan,
+    configuration: Configuration,
+    extend: Callable[[Case, Image], Image] | None = None,
+) -> CachedCase:
+    """Prepare `case` under `stem`, which names its content, unless it is there already."""
+    cached = CachedCase(case.name, stem)
+    if all(cached.path(part).exists() for part in ("image", "labels", "places")):
+        return cached
+    image = case.read_image()
+    prepared = prepare(extend(case, image) if extend else image, data, configuration, case.name)
+    labels = _as_indices(prepare_labels(case.read_mask(image.grid), prepared), data)
+    places = _sample_places(labels, [index for index, value in enumerate(stored_labels(data)) if value > 0])
+    for part, array in (("image", prepared.voxels), ("labels", labels[None]), ("places", places)):
+        with atomic_path(cached.path(part)) as partial:
+            np.save(partial, array)
+    return cached
+
+
+def read_block(array: NDArray, box: Box) -> NDArray:
+    """Copy `box` out of each channel, with zeros where it lies outside."""
+    block = np.zeros((len(array), *box.shape), array.dtype)
+    inside = box.grown(0, within=array.shape[1:])
+    if min(inside.shape) > 0:
+        start, stop = np.subtract([inside.start, inside.stop], box.start)
+        block[:, *map(slice, start, stop)] = array[:, *inside.slices]
+    return block
+
+
+def _as_indices(labels: NDArray, data: DataPlan) -> NDArray:
+    values = [data.ignore_label if value < 0 else value for value in stored_labels(data)]
+    if values == list(range(len(values))) and labels.dtype == np.uint8:
+        return labels
+    order = np.argsort(values).astype(np.uint8 if len(values) <= 256 else np.int16)
+    ascending = np.sort(values)
+    return np.stack([order[np.searchsorted(ascending, plane)] for plane in labels])
+
+
+def _sample_places(labels: NDArray, wanted: list[int]) -> NDArray[np.int32]:
+    """Return evenly spread voxels of each wanted label, sorted by label."""
+    flat = np.flatnonzero(labels)
+    found = labels.ravel()[flat]
+    order = np.argsort(found, kind="stable")
+    starts, stops = (np.searchsorted(found[order], wanted, side) for side in ("left", "right"))
+    random = np.random.default_rng(0)
+    picks = [
+        start + random.choice(stop - start, min(stop - start, _PLACES_FOR_EACH_LABEL), replace=False)
+        for start, stop in zip(starts, stops, strict=True)
+    ]
+    chosen = order[np.concatenate(picks)]
+    return np.column_stack([found[chosen], *np.unravel_index(flat[chosen], labels.shape)]).astype(np.int32)

@@ -1,0 +1,1 @@
+"""One training loop for every task, with its recipes, optimisers and augmentation."""
