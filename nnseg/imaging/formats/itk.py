@@ -34,13 +34,18 @@ def read(path: Path, options: ReadOptions) -> Image:
 
 
 def write(voxels: NDArray, grid: Grid, path: Path) -> None:
+    sitk.WriteImage(to_itk(voxels, grid), str(path), useCompression=True, imageIO=_image_io(path))
+
+
+def to_itk(voxels: NDArray, grid: Grid) -> Any:
+    """Return (channel, slice, row, column) `voxels` as a SimpleITK image."""
     several = len(voxels) > 1
     image = sitk.GetImageFromArray(np.moveaxis(voxels, 0, -1) if several else voxels[0], isVector=several)
     affine = LPS_TO_RAS @ grid.affine @ REVERSE_AXES
     image.SetSpacing(grid.spacing_mm[::-1])
     image.SetOrigin(affine[:3, 3].tolist())
     image.SetDirection((affine[:3, :3] / grid.spacing_mm[::-1]).ravel().tolist())
-    sitk.WriteImage(image, str(path), useCompression=True, imageIO=_image_io(path))
+    return image
 
 
 def _image_io(path: Path) -> str:
