@@ -38,3 +38,81 @@ def _heaviest(corners: NDArray, weights: NDArray, z: float, y: float, x: float) 
         if total > most + 1e-6:
             best, most = label, total
     return best
+
+
+@njit(cache=True, nogil=True)
+def choose_outputs(logits: NDArray, regions: bool) -> NDArray:
+    """Return the winner of each pixel of (y, x, output) logits: 0 for background, and else 1 for the first label."""
+    winners = np.empty(logits.shape[:2], np.uint16)
+    for y in range(logits.shape[0]):
+        for x in range(logits.shape[1]):
+            winners[y, x] = _winner(logits[y, x], regions)
+    return winners
+
+
+@njit(cache=True, nogil=True)
+def resize_winners(
+    planes: tuple[NDArray, NDArray],
+    winners: tuple[NDArray, NDArray],
+    fraction: float,
+    rows: Taps,
+    columns: Taps,
+    regions: bool,
+    values: NDArray,
+) -> NDArray:
+    """Return `values` of the winners of the resized plane that lies `fraction` of the way between two `planes`.
+
+    An output that wins at both ends of a line wins all along it, so the result is exact.
+    """
+    (lower, upper), (lower_winners, upper_winners) = planes, winners
+    out = np.empty((len(rows.lower), len(columns.lower)), values.dtype)
+    width, count = lower.shape[1:]
+    line, mixed = np.empty((width, count), np.float32), np.empty(count, np.float32)
+    line_winners, is_mixed = np.empty(width, np.uint16), np.empty(width, np.bool_)
+    for y in range(len(out)):
+        top, bottom, down = rows.lower[y], rows.upper[y], rows.fraction[y]
+        for x in range(width):
+            line_winners[x] = winner = lower_winners[top, x]
+            is_mixed[x] = not winner == lower_winners[bottom, x] == upper_winners[top, x] == upper_winners[bottom, x]
+            if is_mixed[x]:
+                _mix(lower, upper, fraction, top, bottom, down, x, line)
+                line_winners[x] = _winner(line[x], regions)
+        for x in range(out.shape[1]):
+            left, right = columns.lower[x], columns.upper[x]
+            winner = line_winners[left]
+            if winner != line_winners[right]:
+                for end in (left, right):
+                    if not is_mixed[end]:
+                        _mix(lower, upper, fraction, top, bottom, down, end, line)
+                        is_mixed[end] = True
+                for output in range(count):
+                    mixed[output] = _between(line[left, output], line[right, output], columns.fraction[x])
+                winner = _winner(mixed, regions)
+            out[y, x] = values[winner]
+    return out
+
+
+@njit(inline="always")
+def _mix(lower: NDArray, upper: NDArray, up: float, top: int, bottom: int, down: float, x: int, line: NDArray) -> None:
+    for output in range(line.shape[1]):
+        below = _between(lower[top, x, output], lower[bottom, x, output], down)
+        line[x, output] = _between(below, _between(upper[top, x, output], upper[bottom, x, output], down), up)
+
+
+@njit(inline="always")
+def _between(start: float, stop: float, fraction: float) -> float:
+    return start + (stop - start) * fraction
+
+
+@njit(inline="always")
+def _winner(logits: NDArray, regions: bool) -> int:
+    """Of labels the largest logit wins. Regions are painted in turn, so the last that is likely wins."""
+    winner, most = 0, logits[0]
+    if regions:
+        for output in range(len(logits)):
+            winner = output + 1 if logits[output] > 0 else winner
+    else:
+        for output in range(1, len(logits)):
+            if logits[output] > most:
+                winner, most = output, logits[output]
+    return winner

@@ -37,6 +37,7 @@ class Prepared:
     voxels: NDArray[np.float32]  # (channel, z, y, x), for 2D networks too.
     placement: Placement
     notes: tuple[str, ...]
+    source: object  # What to name in a message.
 
 
 def prepare(image: Image, data: DataPlan, configuration: Configuration, what: object = "the image") -> Prepared:
@@ -59,7 +60,7 @@ def prepare(image: Image, data: DataPlan, configuration: Configuration, what: ob
             scaling = find_scaling(voxels, channel, counted, what)
         channels.append(placement.forward.cubic(voxels, scaling.apply))
     stacked = channels[0][None] if len(channels) == 1 else np.stack(channels)
-    return Prepared(np.ascontiguousarray(stacked), placement, filled.notes)
+    return Prepared(np.ascontiguousarray(stacked), placement, filled.notes, what)
 
 
 def prepare_labels(mask: Mask, prepared: Prepared, data: DataPlan | None = None) -> NDArray:

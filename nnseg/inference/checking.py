@@ -1,0 +1,110 @@
+"""Comparing a scan with the data that a model was trained on."""
+
+import math
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnseg.imaging.image import Image
+from nnseg.inference.card import ModelCard
+from nnseg.plans.plan import Channel, Intensities
+from nnseg.preprocessing.pipeline import axis_order
+from nnseg.runtime.errors import NnsegError
+
+_SAMPLE_VOXELS: Final = 200_000
+_USUAL_SPACING_RATIOS: Final = (1 / 10, 3.5)  # Models at 3 or 6 mm are made for far finer scans.
+_SHIFTED_TISSUE: Final = (874, 1224)  # Fat to enhanced vessels, -150 to 200 HU, with 1024 added.
+_SKIP: Final = "If the values are right as they are, pass --no-check-intensities."
+
+
+def require_dimensions(image: Image, card: ModelCard, what: object) -> None:
+    shape = [image.grid.shape[axis] for axis in axis_order(image.grid, card.data).source]
+    if len(card.configuration.patch_size) == 3 and 1 in shape:
+        raise NnsegError(f"{what}: it is one slice, but the model is 3D. Give the whole volume, or use a 2D model.")
+    if 1 in shape[1:]:
+        raise NnsegError(
+            f"{what}: it is one slice, and not in the plane that the 2D model was trained on. "
+            "Give the whole volume, or a slice in that plane."
+        )
+
+
+def spacing_notes(image: Image, card: ModelCard) -> list[str]:
+    planned_mm = card.configuration.spacing_mm
+    found_mm = [image.grid.spacing_mm[axis] for axis in axis_order(image.grid, card.data).source][-len(planned_mm) :]
+    lowest, highest = _USUAL_SPACING_RATIOS
+    if all(lowest <= found / planned <= highest for found, planned in zip(found_mm, planned_mm, strict=True)):
+        return []
+    found, planned = (" x ".join(f"{step:.3g}" for step in reversed(each)) for each in (found_mm, planned_mm))
+    return [f"Its spacing of {found} mm is far from the model's {planned} mm."]
+
+
+def check_intensities(image: Image, card: ModelCard, what: object) -> list[str]:
+    """Refuse what a CT model would misread, and return notes on what is only unusual."""
+    notes = []
+    for voxels, channel in zip(image.voxels, card.data.channels, strict=False):
+        sample = _sample(voxels)
+        if sample.size and channel.normalisation == "ct":
+            _require_hounsfield(sample, voxels, channel.foreground, what)
+        if sample.size and (note := _oddity(sample, channel)):
+            notes.append(note if len(image.voxels) == 1 else f"Channel {channel.name}: {note}")
+    return notes
+
+
+def _sample(voxels: NDArray) -> NDArray:
+    step = math.ceil((voxels.size / _SAMPLE_VOXELS) ** (1 / 3))
+    sample = voxels[::step, ::step, ::step]
+    return sample[np.isfinite(sample)]
+
+
+def _require_hounsfield(sample: NDArray, voxels: NDArray, known: Intensities, what: object) -> None:
+    if _is_8_bit(sample, known):
+        cause = "look like 8-bit grey levels"
+    elif _is_shifted(sample, known):
+        cause = "look like Hounsfield units plus 1024, with air near 0"
+    else:
+        return
+    finite = voxels[np.isfinite(voxels)]
+    raise NnsegError(
+        f"{what}: its values run from {finite.min():.0f} to {finite.max():.0f}, and {cause}. The model expects "
+        f"Hounsfield units, with air at -1000 and its targets from {known.percentile_00_5:.0f} to "
+        f"{known.percentile_99_5:.0f}. Export the scan again in Hounsfield units. {_SKIP}"
+    )
+
+
+def _is_8_bit(sample: NDArray, known: Intensities) -> bool:
+    """Soft tissue alone can lie within 0 to 255 HU too, but it does not pile up at the ends as a window does."""
+    lowest, highest = sample.min(), sample.max()
+    if lowest < 0 or highest > 255 or lowest == highest or (known.min >= 0 and known.max == 255):
+        return False
+    if sample.dtype == np.uint8 or (lowest <= 5 and highest >= 250):
+        return True
+    is_whole = bool((sample == np.rint(sample)).all())
+    return is_whole and highest > 127 and bool(np.mean((sample > 0) & (sample <= 10)) > 0.05)
+
+
+def _is_shifted(sample: NDArray, known: Intensities) -> bool:
+    """A true scan has air or fat. Without them it is soft tissue, or bone, which has no peak where shifted tissue has."""
+    if known.min > -100 and known.percentile_99_5 > _SHIFTED_TISSUE[0]:  # The model may have learnt such values.
+        return False
+    values = sample[sample > sample.min()]  # The lowest is often the padding around the field of view.
+    if not values.size or np.mean(values < -150) > 0.001:
+        return False
+    tissue = np.mean((values >= _SHIFTED_TISSUE[0]) & (values <= _SHIFTED_TISSUE[1]))
+    spongy_bone = np.mean((values >= 450) & (values <= 800))
+    lacks_lung = known.percentile_00_5 < -500 and tissue > 0 and np.mean(values < -30) < 0.001
+    return bool(tissue > max(0.08, 2 * spongy_bone) or (lacks_lung and np.median(values) > 90))
+
+
+def _oddity(sample: NDArray, channel: Channel) -> str | None:
+    lowest, highest, known = sample.min(), sample.max(), channel.foreground
+    found = f"Its values, about {lowest:.4g} to {highest:.4g},"
+    if lowest == highest:
+        return f"Nearly every voxel is {lowest:g}."
+    if channel.normalisation in ("ct", "none") and (highest < known.percentile_00_5 or lowest > known.percentile_99_5):
+        return f"{found} miss those of the model's targets, {known.percentile_00_5:.4g} to {known.percentile_99_5:.4g}."
+    if channel.normalisation == "ct" and known.percentile_00_5 < -200 and lowest >= 0:
+        return f"{found} hold no air or fat. Check that it is a CT in Hounsfield units."
+    if channel.normalisation == "zscore" and known.min >= 0 and np.mean((sample > -1100) & (sample < -800)) > 0.05:
+        return f"{found} look like a CT's, but the model was trained on {channel.name} without negative values."
+    return None
