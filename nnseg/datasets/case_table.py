@@ -67,6 +67,17 @@ def read_cases(
     return Found.of(outcomes, notes)
 
 
+def describe_cases(found: Found, table: Table, *, date_order: DateOrder | None, dated: bool) -> Found:
+    """Give cases that were found in folders what the table says about those of the same name."""
+    table.require_unique("case")
+    dates, notes = _dates(table, date_order, dated)
+    rows = {case.name: case for case in _described(table, channel_columns(table), dates, "images")}
+    cases = tuple(replace(rows.get(case.name, case), channels=case.channels, mask=case.mask) for case in found.cases)
+    if others := len(rows.keys() - {case.name for case in cases} - {failure.case for failure in found.failures}):
+        notes += (f"{table.path} lists {others} more case(s) than the folders hold. To use them, give the table.",)
+    return Found(cases, found.failures, found.notes + notes)
+
+
 def _dates(table: Table, order: DateOrder | None, dated: bool) -> tuple[list[datetime.date | None], tuple[str, ...]]:
     undated: list[datetime.date | None] = [None] * len(table.rows)
     try:

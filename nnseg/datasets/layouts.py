@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from nnseg.datasets.case import Case, Found
-from nnseg.datasets.case_table import channel_columns, read_cases, resolve_path
+from nnseg.datasets.case_table import channel_columns, describe_cases, read_cases, resolve_path
 from nnseg.datasets.cells import DateOrder
 from nnseg.datasets.dataset_json import declared_channels, declared_labels
 from nnseg.datasets.finding import case_name, find_images, find_masks
@@ -24,6 +24,7 @@ from nnseg.runtime.stored import read_json
 TABLE_LAYOUT: Final = "a case table"
 
 _IMAGE_FOLDERS: Final = ("imagestr", "images")
+_TABLES_BESIDE: Final = ("cases.csv", "cases.xlsx")
 _MASK_FOLDERS: Final = ("labelstr", "masks", "labels")
 
 
@@ -51,6 +52,10 @@ def open_dataset(
         dataset = Dataset(path, TABLE_LAYOUT, found, names if any(names) else ())
     else:
         dataset = _open_folder(path.parent if path.name == "dataset.json" else path, options)
+        # Folds that ignored a table of patients lying right beside the folders would leak.
+        if beside := [dataset.path / name for name in _TABLES_BESIDE if (dataset.path / name).is_file()]:
+            table = read_table(beside[0], needed=["case"])
+            dataset = replace(dataset, found=describe_cases(dataset.found, table, date_order=date_order, dated=dated))
     cases = tuple(sorted(dataset.found.cases, key=lambda case: case.name))
     return replace(dataset, found=replace(dataset.found, cases=cases))
 
@@ -69,7 +74,7 @@ def _subfolders(path: Path, names: Sequence[str]) -> list[Path]:
 def _open_folder(folder: Path, options: ReadOptions) -> Dataset:
     description = folder / "dataset.json"
     if not description.is_file():
-        return Dataset(folder, "folders of images and masks", _pair_folders(folder, options))
+        return Dataset(folder, "a folder of images and masks", _pair_folders(folder, options))
     declared = read_json(description, cure="Correct it, or remove it.")
     if not isinstance(declared, dict):
         raise NnsegError(f"{description}: it holds no named entries. Correct it, or remove it.")

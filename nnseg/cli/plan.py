@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nnseg.cli.arguments import Output, Reading
+from nnseg.cli.terminal import exit_status, say, showing_progress
+from nnseg.datasets.cells import DateOrder
+from nnseg.imaging.options import DEFAULT_READING
+
+
+def plan(
+    dataset: Path,
+    *,
+    output: Output,
+    modality: tuple[str, ...] = (),
+    folds: int = 5,
+    test_sites: Annotated[tuple[str, ...], Parameter(name=["--test-site", "--test-sites"])] = (),
+    test_from: str | None = None,
+    date_order: DateOrder | None = None,
+    seed: int = 0,
+    gpu_memory: float = 8.0,
+    options: Reading = DEFAULT_READING,
+) -> int:
+    """Check a data set, and plan its training.
+
+    Example: `nnseg plan cases.csv -o project --test-site "Hospital 3" --test-from 2019-06-01`
+
+    Parameters
+    ----------
+    dataset
+        A folder with images/ and masks/, an nnU-Net or Decathlon folder, or a case table (CSV or XLSX).
+    output
+        The project's folder. A splits.json of your own in it is checked and kept.
+    modality
+        CT, MR, PET or other: one for all channels, or one for each, as in CT,PET. Detected if left out.
+    folds
+        The number of cross-validation folds.
+    test_sites
+        Keep this site's cases as the test cohort "external". Repeat it for more sites.
+    test_from
+        Keep the cases from this date on as the test cohort "internal".
+    date_order
+        How to read dates such as 01/02/2019.
+    seed
+        Another seed gives other folds.
+    gpu_memory
+        The memory, in GB, that patch and batch are sized for.
+    """
+    from nnseg.plans.audit import format_sizes
+    from nnseg.workflows.plan import plan as plan_dataset
+
+    with showing_progress() as on_progress:
+        planned = plan_dataset(
+            dataset,
+            output,
+            modality=modality,
+            folds=folds,
+            test_sites=test_sites,
+            test_from=test_from,
+            date_order=date_order,
+            seed=seed,
+            gpu_memory_gb=gpu_memory,
+            options=options,
+            on_progress=on_progress,
+        )
+    project = planned.project
+    for name, each in project.plan.configurations.items():
+        patch, spacing = format_sizes(each.patch_size), format_sizes(each.spacing_mm)
+        say(f"{name}: patch {patch} at {spacing} mm, batch {each.batch_size}")
+    count = len(project.fingerprint.spacings)
+    held_out, left_out = len(project.inventory.cases) - count, len(planned.failures)
+    say(f"Planned for {count} case(s), with {held_out} kept for testing and {left_out} left out. See {planned.report}")
+    return exit_status(done=count, failures=planned.failures)

@@ -1,0 +1,73 @@
+"""Finding the cases that come from one patient."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Final
+
+from nnseg.datasets.case import Case
+from nnseg.datasets.cohorts import TRAIN, VALIDATION
+from nnseg.runtime.errors import NnsegError, list_some
+
+BY_COLUMN: Final = "the table's patient column"
+BY_TAGS: Final = "DICOM patient tags"
+BY_VOXELS: Final = "equal voxels"
+
+
+@dataclass(frozen=True, slots=True)
+class Patients:
+    """`numbers` is equal for cases of one patient, and says nothing else about them."""
+
+    numbers: Mapping[str, int]
+    links: Mapping[str, tuple[tuple[str, ...], ...]]  # For each kind of evidence, the sets of cases that it joins.
+    identified: int  # Cases that have a patient in the table or in their tags.
+
+
+def group_patients(cases: Sequence[Case], voxel_hashes: Mapping[str, str]) -> Patients:
+    """Join cases on any evidence, and through chains of it."""
+    sharing: dict[tuple[str, str], list[str]] = defaultdict(list)
+    identified = 0
+    for case in cases:
+        tags = {(BY_TAGS, source.patient_key) for source in case.channels if source.patient_key}
+        identities = sorted(tags | ({(BY_COLUMN, case.patient.casefold())} if case.patient else set()))
+        identified += bool(identities)
+        for key in [*identities, (BY_VOXELS, voxel_hashes[case.name])]:
+            sharing[key].append(case.name)
+    members = {case.name: [case.name] for case in cases}
+    links = defaultdict(list)
+    for (evidence, _), names in sharing.items():
+        if len(names) > 1:
+            links[evidence].append(tuple(names))
+        for name in names[1:]:
+            _join(members, names[0], name)
+    numbers: dict[int, int] = {}
+    return Patients(
+        {name: numbers.setdefault(id(group), len(numbers) + 1) for name, group in members.items()},
+        {evidence: tuple(sets) for evidence, sets in links.items()},
+        identified,
+    )
+
+
+def _join(members: dict[str, list[str]], one: str, other: str) -> None:
+    smaller, larger = sorted((members[one], members[other]), key=len)
+    if smaller is not larger:
+        larger.extend(smaller)
+        members.update(dict.fromkeys(smaller, larger))
+
+
+def require_no_leak(cases: Sequence[Case], patients: Patients) -> None:
+    """A patient may be in several test cohorts, as with thick and thin slices, but then in no other."""
+    cohorts: dict[int, dict[str | None, str]] = defaultdict(dict)
+    for case in cases:
+        cohorts[patients.numbers[case.name]].setdefault(case.cohort, case.name)
+    leaks = [
+        " and ".join(f"{name} ({cohort})" for cohort, name in names.items())
+        for names in cohorts.values()
+        if len(names) > 1 and (TRAIN in names or VALIDATION in names)
+    ]
+    if leaks:
+        raise NnsegError(
+            f"One patient's scans lie in different cohorts, which would leak into the scores: {list_some(leaks, 20)}. "
+            f"Patients are known by {' and '.join(patients.links)}. "
+            "Put each patient in one cohort with the table's cohort column, or remove the extra scans."
+        )

@@ -1,0 +1,82 @@
+"""Asking nnunetv2's planner for spacing, patch, batch and topology.
+
+It runs in another process, which keeps torch, its environment variables and its printing out of the caller's.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Final
+
+from nnseg.datasets.labels import Label
+from nnseg.plans.fingerprint import Fingerprint
+from nnseg.plans.modality import Modality
+from nnseg.plans.nnunet_format import configuration_from, data_plan_from
+from nnseg.plans.plan import Plan
+from nnseg.runtime.errors import NnsegError
+
+CONFIGURATIONS: Final = ("3d_fullres", "3d_lowres", "2d")
+DEFAULT_GPU_MEMORY_GB: Final = 8.0
+
+
+@dataclass(frozen=True, slots=True)
+class Planner:
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def make_plan(
+        self,
+        fingerprint: Fingerprint,
+        modalities: Sequence[Modality],
+        labels: Sequence[Label],
+        *,
+        gpu_memory_gb: float = DEFAULT_GPU_MEMORY_GB,
+    ) -> Plan:
+        # The planner only counts the labels, and users' names may repeat or be reserved.
+        dataset = {
+            "channel_names": {str(index): modality.kind for index, modality in enumerate(modalities)},
+            "labels": {"background": 0} | {f"label {number}": number for number in range(1, len(labels) + 1)},
+            "numTraining": len(fingerprint.spacings),
+        }
+        plans = self._ask({"dataset": dataset, "fingerprint": fingerprint.model_dump(), "gpu_memory_gb": gpu_memory_gb})
+        data = data_plan_from(plans, dataset)
+        channels = tuple(
+            channel.model_copy(update={"name": modality.channel})
+            for channel, modality in zip(data.channels, modalities, strict=True)
+        )
+        names = [name for name in CONFIGURATIONS if name in plans["configurations"]]
+        return Plan(
+            data=data.model_copy(update={"channels": channels, "labels": tuple(labels)}),
+            configurations={name: configuration_from(plans, name) for name in names},
+        )
+
+    def _ask(self, request: object) -> Any:
+        assert self.process.stdin and self.process.stdout
+        with suppress(OSError):  # If the process has died, its log says why.
+            self.process.stdin.write(json.dumps(request).encode() + b"\n")
+            self.process.stdin.flush()
+        if answer := self.process.stdout.readline():
+            return json.loads(answer)
+        cause = self.log.read_text(errors="replace").strip().rpartition("\n")[2] or "it was stopped"
+        raise NnsegError(
+            f"nnU-Net's planner failed ({cause}). Check that the scans' spacings and sizes are right, "
+            "and that `pip check` finds nnunetv2 and torch in order."
+        )
+
+
+@contextmanager
+def start_planner() -> Iterator[Planner]:
+    """Start it before reading the scans: it needs seconds to import torch."""
+    with TemporaryDirectory(prefix="nnseg-plan-") as root, Path(root, "log").open("wb") as log:
+        command = [sys.executable, "-P", str(Path(__file__).with_name("planner_script.py")), root]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
+        try:
+            yield Planner(process, Path(log.name))
+        finally:
+            process.kill()  # Unloading torch would take longer than planning did.
+            process.communicate()

@@ -1,0 +1,138 @@
+"""From an opened data set to everything that a project holds, before any of it is written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from nnseg.datasets.cohorts import TRAIN, VALIDATION, is_test
+from nnseg.datasets.folds import Member, Split, make_folds
+from nnseg.datasets.grouping import Patients, group_patients, require_no_leak
+from nnseg.datasets.labels import Label
+from nnseg.datasets.layouts import TABLE_LAYOUT, Dataset
+from nnseg.plans.audit import Finding, audit
+from nnseg.plans.consistency import choose_labels, set_aside_misfits
+from nnseg.plans.fingerprint import Fingerprint, quantiles_per_case, take_fingerprint
+from nnseg.plans.modality import Modality, choose_modalities
+from nnseg.plans.survey import Survey, survey_case
+from nnseg.runtime.errors import Failure, NnsegError, list_some
+from nnseg.runtime.parallel import run_cases
+from nnseg.runtime.progress import OnProgress
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Examined:
+    """A data set that can be trained on. `surveys` holds every usable case, test cases too."""
+
+    dataset: Dataset
+    surveys: tuple[Survey, ...]
+    failures: tuple[Failure, ...]
+    patients: Patients
+    modalities: tuple[Modality, ...]
+    labels: tuple[Label, ...]
+    fingerprint: Fingerprint
+    findings: tuple[Finding, ...]
+
+    @property
+    def training(self) -> list[Survey]:
+        """The training and validation cases."""
+        return [survey for survey in self.surveys if not is_test(survey.case.cohort)]
+
+
+def examine(dataset: Dataset, *, modalities: Sequence[str], on_progress: OnProgress) -> Examined:
+    """Read every case once. If the data set as a whole cannot be used, one error lists all its problems."""
+    cases = dataset.found.cases
+    work = partial(survey_case, quantile_count=quantiles_per_case(sum(not is_test(case.cohort) for case in cases)))
+    read, unreadable = run_cases(work, cases, stage="Reading cases", on_progress=on_progress)
+    surveys, misfits = set_aside_misfits(read, dataset)
+    failures = tuple(sorted([*dataset.found.failures, *unreadable, *misfits], key=lambda failure: failure.case))
+    training = [survey for survey in surveys if not is_test(survey.case.cohort)]
+    if not any(survey.case.cohort == TRAIN for survey in training):
+        cure = "Correct the cases below." if failures else "Give some cases the cohort 'train', or hold out fewer."
+        raise refusal(dataset, [f"No case is left to train on. {cure}"], failures)
+    problems: list[str] = []
+
+    def checked(step: Callable[[], Result]) -> Result | None:
+        try:
+            return step()
+        except NnsegError as error:
+            problems.append(str(error))
+            return None
+
+    usable = [survey.case for survey in surveys]
+    patients = group_patients(usable, {survey.name: survey.voxel_hash for survey in surveys})
+    checked(lambda: require_no_leak(usable, patients))
+    labels = checked(lambda: choose_labels(training, dataset.labels))
+    fingerprint = checked(lambda: take_fingerprint(training)) if labels else None
+    names, names_bind = dataset.channel_names, dataset.layout != TABLE_LAYOUT
+    chosen = checked(lambda: choose_modalities(training, given=modalities, names=names, names_bind=names_bind))
+    if problems or not (labels and fingerprint and chosen):
+        raise refusal(dataset, problems, failures)
+    return Examined(
+        dataset=dataset,
+        surveys=tuple(surveys),
+        failures=failures,
+        patients=patients,
+        modalities=chosen,
+        labels=labels,
+        fingerprint=fingerprint,
+        findings=audit(training, modalities=chosen, labels=labels, patients=patients),
+    )
+
+
+def refusal(dataset: Dataset, problems: Sequence[str], failures: Sequence[Failure]) -> NnsegError:
+    lines = [*problems, *(f"{each.case}: {each.message.removeprefix(f'{each.case}: ')}" for each in failures)]
+    return NnsegError("\n- ".join([f"{dataset.path}: it cannot be planned.", *lines]))
+
+
+@dataclass(frozen=True, slots=True)
+class Folds:
+    """`how` says where the splits come from, and `caveats` what they cannot measure."""
+
+    splits: tuple[Split, ...]
+    how: str
+    caveats: tuple[str, ...]
+
+
+def choose_folds(examined: Examined, *, count: int, seed: int) -> Folds:
+    cohorts = {
+        name: tuple(each.name for each in examined.training if each.case.cohort == name) for name in (TRAIN, VALIDATION)
+    }
+    if cohorts[VALIDATION]:
+        splits: tuple[Split, ...] = (Split(cohorts[TRAIN], cohorts[VALIDATION]),)
+        return Folds(splits, "There is one split, as the table's cohort column gives it.", _caveats(examined, splits))
+    numbers = examined.patients.numbers
+    members = [
+        Member(name=each.name, patient=numbers[each.name], labels=tuple(each.label_voxels), site=each.case.site)
+        for each in examined.training
+    ]
+    splits = make_folds(members, count, seed=seed)
+    if not splits:
+        caveat = "Only one patient has a label, so there can be no validation score. Train with --fold all."
+        return Folds((), "There are no folds.", (caveat,))
+    fewer = f"Only {len(splits)} patients have a label, so there are {len(splits)} folds instead of {count}."
+    how = f"The {len(splits)} folds keep each patient on one side, and are balanced for positives, labels and sites."
+    return Folds(splits, how, ((fewer,) if len(splits) < count else ()) + _caveats(examined, splits))
+
+
+def given_folds(examined: Examined, splits: tuple[Split, ...], path: Path) -> Folds:
+    used = {name for split in splits for name in split.train + split.val}
+    unused = [survey.name for survey in examined.training if survey.name not in used]
+    caveats = (f"{path} leaves out {list_some(unused)}. Delete it and plan again for new folds.",) if unused else ()
+    how = f"The folds are your own, from {path.name}, checked for leaks."
+    return Folds(splits, how, caveats + _caveats(examined, splits))
+
+
+def _caveats(examined: Examined, splits: Sequence[Split]) -> tuple[str, ...]:
+    negatives = {survey.name for survey in examined.training if not survey.is_positive}
+    patient_count = len({examined.patients.numbers[name] for name in negatives})
+    without = [fold for fold, split in enumerate(splits) if negatives.isdisjoint(split.val)]
+    if not negatives or not without:
+        return ()
+    return (
+        f"The {len(negatives)} negative case(s) come from {patient_count} patient(s), and fold {list_some(without)} "
+        "validates on none. Specificity measured on them says little.",
+    )
