@@ -69,6 +69,10 @@ def find_components(labels: NDArray, *, by_slice: bool = False) -> Components:
 def _roots(runs: Runs, values: NDArray, reach: int, by_slice: bool) -> NDArray[np.int64]:
     """Return, for each run, an earlier run of its component, or itself for the first."""
     parents = np.arange(len(runs))
+    for run in range(1, len(runs)):
+        abutting = _row_key(runs, run - 1) == _row_key(runs, run) and runs[run - 1, 3] == runs[run, 2]
+        if abutting and values[run - 1] == values[run]:
+            parents[run] = parents[run - 1]
     for slice_step, row_step in ((0, -1), (-1, 0), (-1, -1), (-1, 1)):
         if (slice_step and by_slice) or (slice_step and row_step and not reach):
             continue

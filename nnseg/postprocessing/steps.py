@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
 from nnseg.evaluation.lesions import Per, case_score_mm3, passes_cut
-from nnseg.imaging.components import find_components
+from nnseg.imaging.components import Components, find_components
 from nnseg.imaging.grid import Grid, bounding_box
 from nnseg.imaging.image import Mask
 from nnseg.imaging.runs import find_runs
@@ -22,7 +22,7 @@ from nnseg.runtime.errors import list_some
 from nnseg.runtime.limits import MAX_LABEL_VALUE
 from nnseg.runtime.stored import Value
 
-Label = Annotated[int, Field(ge=1, le=MAX_LABEL_VALUE)]
+Label = Annotated[int, Field(ge=1, le=MAX_LABEL_VALUE, strict=True)]
 Group = Annotated[tuple[Label, ...], Field(min_length=1)]
 # True is every label, and False is none.
 Labels = StrictBool | tuple[Label, ...]
@@ -50,7 +50,7 @@ class Steps(Value):
         Take the hulls in each acquired slice, and not in 3D.
     """
 
-    min_volume_mm3: Annotated[float, Field(ge=0)] | None = None
+    min_volume_mm3: Annotated[float, Field(ge=0, strict=True)] | None = None
     per: Per = "case"
     keep_largest: StrictBool | tuple[Group, ...] = False
     fill_holes: Labels = False
@@ -72,8 +72,8 @@ class Steps(Value):
         """Process `labels`, which is any crop of a mask on `grid` that holds all of its labelled voxels."""
         if self.min_volume_mm3:
             _filter_volumes(labels, grid, self.min_volume_mm3, self.per)
-        if self.keep_largest:
-            _keep_largest(labels, self.keep_largest)
+        for chosen, together in _largest_passes(self.keep_largest):
+            _keep_largest(labels, chosen, together)
         if self.fill_holes:
             _fill_holes(labels, grid, self.fill_holes)
         if self.convex_hull:
@@ -93,9 +93,8 @@ class Steps(Value):
         if self.min_volume_mm3:
             what = "remove each lesion" if self.per == "lesion" else "empty each mask whose total volume is"
             phrases.append(f"{what} below {self.min_volume_mm3:,.8g} mm³")
-        for group in (True,) if self.keep_largest is True else self.keep_largest or ():
-            together = " taken together" if group is not True and len(group) > 1 else ""
-            phrases.append(f"keep the largest component of {_named(group)}{together}")
+        for labels, together in _largest_passes(self.keep_largest):
+            phrases.append(f"keep the largest component of {_named(labels, together)}")
         if self.fill_holes:
             phrases.append(f"fill the holes of {_named(self.fill_holes)}")
         if self.convex_hull:
@@ -104,10 +103,12 @@ class Steps(Value):
         return phrases
 
 
-def _named(labels: Labels) -> str:
+def _named(labels: Labels, together: bool = False) -> str:
     if isinstance(labels, bool):
         return "each label"
-    return f"label{'s' if len(labels) > 1 else ''} {list_some(labels)}"
+    if len(labels) == 1:
+        return f"label {labels[0]}"
+    return f"labels {list_some(labels)} taken together" if together else f"each of labels {list_some(labels)}"
 
 
 def _among(values: NDArray, labels: Labels) -> NDArray[np.bool_]:
@@ -122,26 +123,28 @@ def _filter_volumes(labels: NDArray, grid: Grid, min_volume_mm3: float, per: Per
         labels[...] = 0
 
 
-def _keep_largest(labels: NDArray, groups: bool | tuple[tuple[int, ...], ...]) -> None:
+def _largest_passes(groups: bool | tuple[Group, ...]) -> list[tuple[Labels, bool]]:
+    """Return the labels of each pass, and whether they are taken together. Single labels in a row share a pass."""
     if isinstance(groups, bool):
-        _erase_smaller(labels, labels, True)
-        return
-    # Single labels that follow one another do not interact, so they share one pass.
+        return [(True, False)] if groups else []
+    passes: list[tuple[Labels, bool]] = []
     for single, stretch in itertools.groupby(groups, key=lambda group: len(group) == 1):
         if single:
-            _erase_smaller(labels, labels, tuple(group[0] for group in stretch))
+            passes.append((tuple(group[0] for group in stretch), False))
         else:
-            for group in stretch:
-                _erase_smaller(labels, _among(labels, group).view(np.uint8), True)
+            passes += [(group, True) for group in stretch]
+    return passes
 
 
-def _erase_smaller(labels: NDArray, regions: NDArray, chosen: Labels) -> None:
+def _keep_largest(labels: NDArray, chosen: Labels, together: bool) -> None:
     """Components of equal size all stay, as in nnU-Net: to pick one would depend on the axis layout."""
-    found = find_components(regions)
+    runs, values = find_runs(labels)
+    wanted = _among(values, chosen)
+    found = Components.of_runs(runs[wanted], np.ones_like(values[wanted]) if together else values[wanted])
     present, ranks = np.unique(found.labels, return_inverse=True)
     largest = np.zeros(len(present), np.int64)
     np.maximum.at(largest, ranks, found.sizes)
-    found.erase(labels, _among(found.labels, chosen) & (found.sizes < largest[ranks]))
+    found.erase(labels, found.sizes < largest[ranks])
 
 
 def _fill_holes(labels: NDArray, grid: Grid, chosen: Labels) -> None:

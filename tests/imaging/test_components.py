@@ -11,7 +11,7 @@ from tests.postprocessing.masks import noise
 @pytest.mark.parametrize(("density", "values"), [(0.1, (1,)), (0.3, (1, 205)), (1.0, (1, 2, 3, 850, 2**31 - 1))])
 def test_components_sizes_and_boxes_equal_scikit_image(shape, density, values):
     labels = noise(0, shape, density, values).astype(np.uint32)
-    expected = label(labels, connectivity=3)
+    expected = label(np.pad(labels, 1), connectivity=3)[1:-1, 1:-1, 1:-1]  # Padded, it numbers in the array's order.
     found = find_components(labels)
     np.testing.assert_array_equal(found.numbered(shape), expected)
     assert found.sizes.tolist() == np.bincount(expected.ravel())[1:].tolist()

@@ -28,3 +28,11 @@ def in_layout(mask, layout):
 def noise(seed, shape, density, values=(1,)):
     random = np.random.default_rng(seed)
     return random.choice(values, shape) * (random.random(shape) < density)
+
+
+def rod(*lengths):
+    """Return a label map with one separate rod of each length."""
+    labels = np.zeros((3, 9, 24), np.uint8)
+    for row, length in enumerate(lengths):
+        labels[1, 2 * row, :length] = 1
+    return labels

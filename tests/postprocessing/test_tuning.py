@@ -1,0 +1,129 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_curve
+
+from nnseg.evaluation.overlap import dice_by_label
+from nnseg.postprocessing import trials
+from nnseg.postprocessing.cut import youden_cut_mm3
+from nnseg.postprocessing.steps import Steps
+from nnseg.postprocessing.tuning import tune_steps
+from tests.postprocessing.masks import as_mask, rod
+
+
+@dataclass
+class Pair:
+    prediction: np.ndarray
+    reference: np.ndarray
+    name: str = "case"
+    reads: int = 0
+
+    def read(self):
+        self.reads += 1
+        return as_mask(self.prediction), as_mask(self.reference)
+
+
+def cube(label=1):
+    return np.pad(np.full((6, 6, 6), label), 3)
+
+
+def changed(labels, place, value):
+    labels = labels.copy()
+    labels[place] = value
+    return labels
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_cut_lies_midway_below_the_youden_maximum_of_scikit_learns_roc(seed):
+    random = np.random.default_rng(seed)
+    truth = np.r_[True, False, random.random(14) < 0.5]
+    scores = np.maximum(random.integers(-3, 8, 16) + truth * random.integers(0, 5), 0) * 2.5
+    false_rates, true_rates, thresholds = roc_curve(truth, scores, drop_intermediate=False)
+    real = np.isfinite(thresholds) & (thresholds > 0)
+    youden = np.round(true_rates - false_rates, 12)[real]
+    lowest_kept = thresholds[real][youden == youden.max()].min()
+    below = scores[(scores < lowest_kept) & (scores > 0)]
+    assert youden_cut_mm3(truth, scores) == ((below.max() + lowest_kept) / 2 if below.size else 0)
+
+
+def test_ties_go_to_the_lower_cut():
+    assert youden_cut_mm3([False, True, False, True], [10, 20, 30, 40]) == 15
+    assert youden_cut_mm3([True, False, False, True], [10, 20, 0, 40]) == 0
+
+
+def test_no_cut_parts_volumes_that_differ_only_by_rounding():
+    assert youden_cut_mm3([False, True], [342.99998, 343]) == 0
+
+
+@pytest.mark.parametrize(("per", "cut_mm3"), [("case", 9), ("lesion", 7)])
+def test_the_cut_is_chosen_on_the_total_or_on_the_largest_lesion(per, cut_mm3):
+    pairs = [Pair(rod(10), rod(10), "a"), Pair(rod(4, 4), rod(), "b"), Pair(rod(), rod(), "c")]
+    tuning = tune_steps(pairs, per=per)
+    assert tuning.steps == Steps(min_volume_mm3=cut_mm3, per=per)
+    assert (tuning.before.youden_j, tuning.after.youden_j, tuning.positives, tuning.negatives) == (0.5, 1, 1, 2)
+
+
+def test_the_filter_is_kept_for_j_even_where_dice_falls_and_no_later_step_changes_a_call():
+    pairs = [Pair(rod(2), rod(2), "small"), Pair(rod(5, 4), rod(5), "split"), Pair(rod(20), rod(20), "large")]
+    pairs += [Pair(rod(size), rod(), f"negative {size}") for size in (6, 7)]
+    tuning = tune_steps(pairs)
+    assert tuning.steps == Steps(min_volume_mm3=8, keep_largest=((1,),))
+    assert tuning.after.mean_dice == pytest.approx(2 / 3) and tuning.before.mean_dice > 0.9
+    assert [tuning.steps.apply(pair.read()[0]).labels.any() for pair in pairs] == [False, True, True, False, False]
+
+
+@pytest.mark.parametrize(("reference", "reason"), [(rod(5), "no negative cases"), (rod(), "no positive cases")])
+def test_with_one_class_no_cut_is_chosen_and_the_note_says_why(reference, reason):
+    tuning = tune_steps([Pair(rod(5), reference)])
+    assert tuning.steps == Steps()
+    assert reason in tuning.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("prediction", "reference", "steps"),
+    [
+        (cube(), cube(), Steps()),
+        (changed(cube(), (0, 0, 0), 1), cube(), Steps(keep_largest=((1,),))),
+        (changed(cube(), (5, 5, 5), 0), cube(), Steps(fill_holes=(1,))),
+        (changed(cube(), (5, 5, 3), 0), cube(), Steps(convex_hull=(1,))),
+        (changed(cube(), (5, 5, 3), 0), changed(cube(), (5, 5, 3), 0), Steps()),
+        (
+            changed(changed(cube(), np.s_[5, :, :5], 0), (7, 5, 3), 0),
+            changed(cube(), np.s_[5, :, :5], 0),
+            Steps(convex_hull=(1,), hull_by_slice=True),
+        ),
+    ],
+)
+def test_a_step_is_kept_only_where_mean_dice_gains(prediction, reference, steps):
+    tuning = tune_steps([Pair(prediction, reference)])
+    assert (tuning.steps, tuning.after.mean_dice) == (steps, 1)
+
+
+def test_each_label_gets_only_the_steps_that_help_it():
+    paired = changed(cube(205), (0, 0, 0), 205)
+    pairs = [Pair(changed(cube(7), (0, 0, 0), 7), cube(7)), Pair(paired, paired)]
+    assert tune_steps(pairs).steps == Steps(keep_largest=((7,),))
+
+
+def test_the_scores_are_those_of_the_steps_applied_to_whole_masks():
+    random = np.random.default_rng(0)
+    references = [changed(cube(), np.s_[6:9, 3:9, 3:9], 2) for _ in range(5)]
+    pairs = [Pair(np.where(random.random(each.shape) < 0.04, 2 - each, each), each) for each in references]
+    tuning = tune_steps(pairs)
+    dice = [dice_by_label(tuning.steps.apply(pair.read()[0]).labels, pair.reference) for pair in pairs]
+    assert tuning.after.mean_dice == pytest.approx(np.mean([list(case.values()) for case in dice]))
+    assert tuning.after.mean_dice > tuning.before.mean_dice
+
+
+def test_labels_numbered_differently_are_pointed_out():
+    assert "number their labels alike" in tune_steps([Pair(cube(255), cube(1))]).notes[-1]
+
+
+def test_each_pair_is_read_once_and_past_the_memory_budget_the_result_is_the_same(monkeypatch):
+    pair = Pair(changed(cube(), (5, 5, 5), 0), cube())
+    tuning = tune_steps([pair])
+    assert pair.reads == 1
+    monkeypatch.setattr(trials, "KEPT_BYTES", 0)
+    assert tune_steps([pair]) == tuning
+    assert pair.reads > 2
