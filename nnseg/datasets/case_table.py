@@ -78,6 +78,12 @@ def describe_cases(found: Found, table: Table, *, date_order: DateOrder | None, 
     return Found(cases, found.failures, found.notes + notes)
 
 
+def listed_cases(table: Table) -> list[Case]:
+    """Return what each row says about its case, status included, with no file opened."""
+    table.require_unique("case")
+    return _described(table, channel_columns(table), _dates(table, None, dated=False)[0], "masks")
+
+
 def _dates(table: Table, order: DateOrder | None, dated: bool) -> tuple[list[datetime.date | None], tuple[str, ...]]:
     undated: list[datetime.date | None] = [None] * len(table.rows)
     try:
