@@ -1,6 +1,8 @@
 """Pairing predicted masks with their references by case name, and reading both onto one grid."""
 
+import itertools
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,18 +11,22 @@ from nnseg.datasets.case import Case, Found
 from nnseg.imaging.alignment import TOLERANCE_VOXELS, GridMismatchError, align_mask
 from nnseg.imaging.grid import Box, Grid
 from nnseg.imaging.image import Mask
-from nnseg.imaging.sources import MaskSource, VolumeFile
+from nnseg.imaging.sources import MaskSource
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.limits import require_voxels_within_limit
 
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """`case` holds the reference. Where `prediction` is None, `problem` says why."""
+    """`case` holds the reference. Where `prediction` is None, `problem` says why.
+
+    Voxels that have `ignore_label` in the reference were labelled by nobody, and count for neither mask.
+    """
 
     case: Case
     prediction: MaskSource | None
     problem: str = ""
+    ignore_label: int | None = None
 
     @property
     def name(self) -> str:
@@ -28,18 +34,42 @@ class Pair:
 
     def read(self) -> tuple[Mask, Mask]:
         """Return the prediction and the reference on one grid. Raise NnsegError if either cannot be had."""
+        prediction, _, reference = self.read_processed(lambda mask: mask)
+        return prediction, reference
+
+    def read_processed(self, process: Callable[[Mask], Mask], onto: Grid | None = None) -> tuple[Mask, Mask, Mask]:
+        """Return the prediction, what `process` makes of the whole of it, and the reference."""
         if self.prediction is None:
             raise NnsegError(self.problem)
-        prediction, reference = _read_both(self.prediction, self.case)
-        return prediction, _consistent_with_status(reference, self.case)
+        raw, reference = (
+            _read_onto(onto, self.prediction, self.case) if onto else _read_both(self.prediction, self.case)
+        )
+        raw = _numbered_like(raw, reference.names)
+        processed = process(raw)
+        counted = self._counted(raw, reference)
+        return counted, counted if processed is raw else self._counted(processed, reference), self._checked(reference)
 
     def read_reference(self) -> Mask | None:
-        """Return the reference alone, or None for a negative case that has no file."""
+        """Return the reference alone, or None for a case that has only a status."""
         source = self.case.mask
         if source is None:
             return None
-        needs_image = self.case.channels and not isinstance(source, VolumeFile)
-        return _consistent_with_status(source.read_mask(_image_grid(self.case) if needs_image else None), self.case)
+        needs_image = self.case.channels and _needs_grid(source)
+        return self._checked(source.read_mask(_image_grid(self.case) if needs_image else None))
+
+    def _counted(self, mask: Mask, reference: Mask) -> Mask:
+        if self.ignore_label is None:
+            return mask
+        return replace(mask, labels=mask.labels * (reference.labels != self.ignore_label))
+
+    def _checked(self, reference: Mask) -> Mask:
+        reference, case = self._counted(reference, reference), self.case
+        if case.mask and case.status and reference.labels.any() != (case.status == "positive"):
+            state = "empty" if case.status == "positive" else "not empty"
+            raise NnsegError(
+                f"{case.mask.path}: the table calls this case {case.status}, but its mask is {state}. Correct one of them."
+            )
+        return reference
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +82,7 @@ class Pairing:
     notes: tuple[str, ...] = ()
 
 
-def pair_masks(predictions: Found, references: Found) -> Pairing:
+def pair_masks(predictions: Found, references: Found, *, ignore_label: int | None = None) -> Pairing:
     """Pair by name. Refuse two sets that have no name in common."""
     sources = {case.name: case.mask for case in predictions.cases}
     problems = {failure.case: failure.message for failure in predictions.failures}
@@ -64,29 +94,21 @@ def pair_masks(predictions: Found, references: Found) -> Pairing:
         )
     missing = "{}: it has no prediction file. Predict it; where nothing was found, save an empty mask."
     pairs = tuple(
-        Pair(case, sources[case.name])
-        if sources.get(case.name)
-        else Pair(case, None, problems.get(case.name, missing.format(case.name)))
+        Pair(case, sources.get(case.name), problems.get(case.name, missing.format(case.name)), ignore_label)
         for case in references.cases
-        if case.mask is not None or case.status == "negative"
-    )
-    unmasked = tuple(
-        Failure(case.name, f"{case.name}: it has no reference. Add one, or call it negative in a case table.")
-        for case in references.cases
-        if case.mask is None and case.status != "negative"
     )
     unreferenced = tuple(name for name in sources if name not in known)
-    return Pairing(pairs, references.failures + unmasked, unreferenced, predictions.notes + references.notes)
+    return Pairing(pairs, references.failures, unreferenced, predictions.notes + references.notes)
 
 
 def _read_both(source: MaskSource, case: Case) -> tuple[Mask, Mask]:
     """Open the image only where the masks' own grids do not do: it takes far longer to read than they."""
-    if case.channels and not all(isinstance(each, VolumeFile | None) for each in (source, case.mask)):
-        return _read_onto_image(source, case)
+    if case.channels and (_needs_grid(source) or _needs_grid(case.mask)):
+        return _read_onto(_image_grid(case), source, case)
     if case.mask is None:
         prediction = source.read_mask()
         return prediction, case.read_mask(prediction.grid)
-    if isinstance(source, VolumeFile) != isinstance(case.mask, VolumeFile):
+    if _needs_grid(source) != _needs_grid(case.mask):
         return _read_onto_file(source, case.mask)
     prediction, reference = source.read_mask(), case.mask.read_mask()
     if source.options.copy_geometry and prediction.grid.shape == reference.grid.shape:
@@ -97,21 +119,24 @@ def _read_both(source: MaskSource, case: Case) -> tuple[Mask, Mask]:
     except GridMismatchError:
         if not case.channels:
             raise
-        return _read_onto_image(source, case)
+        return _read_onto(_image_grid(case), source, case)
+
+
+def _needs_grid(source: MaskSource | None) -> bool:
+    return getattr(source, "needs_grid", False)
 
 
 def _image_grid(case: Case) -> Grid:
     return case.channels[0].read_image().grid
 
 
-def _read_onto_image(prediction: MaskSource, case: Case) -> tuple[Mask, Mask]:
-    grid = _image_grid(case)
+def _read_onto(grid: Grid, prediction: MaskSource, case: Case) -> tuple[Mask, Mask]:
     return prediction.read_mask(grid), case.read_mask(grid)
 
 
 def _read_onto_file(prediction: MaskSource, reference: MaskSource) -> tuple[Mask, Mask]:
     """SEG and RTSTRUCT objects describe only the slices that they mark, so the volume file gives the grid."""
-    if isinstance(reference, VolumeFile):
+    if _needs_grid(prediction):
         mask = reference.read_mask()
         return prediction.read_mask(mask.grid), mask
     mask = prediction.read_mask()
@@ -136,10 +161,17 @@ def _grid_around(reference: Grid, prediction: Grid, what: object) -> Grid:
     return reference.cropped(around)
 
 
-def _consistent_with_status(reference: Mask, case: Case) -> Mask:
-    if case.mask is not None and case.status is not None and reference.labels.any() != (case.status == "positive"):
-        state = "empty" if case.status == "positive" else "not empty"
-        raise NnsegError(
-            f"{case.mask.path}: the table calls this case {case.status}, but its mask is {state}. Correct one of them."
-        )
-    return reference
+def _numbered_like(prediction: Mask, names: Mapping[int, str]) -> Mask:
+    """Where both files name their structures, the names pair them: SEG and RTSTRUCT number them as they come."""
+    wanted = {name.casefold(): number for number, name in names.items()}
+    numbers = {
+        number: wanted[name.casefold()] for number, name in prediction.names.items() if name.casefold() in wanted
+    }
+    if all(old == new for old, new in numbers.items()):
+        return prediction
+    spare = itertools.count(max(*names, *prediction.names) + 1)
+    numbers |= {number: next(spare) for number in sorted(prediction.names) if number not in numbers}
+    labels = np.zeros(prediction.grid.shape, np.min_scalar_type(max(numbers.values())))
+    for old, new in numbers.items():
+        labels[prediction.labels == old] = new
+    return replace(prediction, labels=labels, names={numbers[old]: name for old, name in prediction.names.items()})

@@ -1,8 +1,7 @@
-"""How many voxels two label maps share, for each label or union of labels."""
+"""How many voxels two label maps share, for each label."""
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Final
 
@@ -10,9 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CHUNK_VOXELS: Final = 1 << 19  # Small enough to stay in the processor's cache.
-
-# The number of voxels for each (predicted label, reference label), background on both sides left out.
-VoxelTable = Mapping[tuple[int, int], int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,51 +31,30 @@ def dice_by_label(prediction: NDArray, reference: NDArray) -> dict[int, float]:
     >>> dice_by_label(np.array([1, 1, 0, 9]), np.array([1, 0, 205, 0]))
     {1: 0.6666666666666666, 205: 0.0}
     """
-    overlaps = overlap_by_label(cross_tabulate(prediction, reference))
+    overlaps = overlap_by_label(prediction, reference)
     return {label: overlap.dice for label, overlap in overlaps.items() if overlap.reference}
 
 
-def cross_tabulate(prediction: NDArray, reference: NDArray) -> VoxelTable:
-    table: Counter[tuple[int, int]] = Counter()
-    for _, lengths, predicted, true in joint_runs(prediction, reference):
-        keys, inverse = np.unique(predicted.astype(np.int64) << 32 | true, return_inverse=True)
-        for key, count in zip(keys.tolist(), np.bincount(inverse, lengths).tolist(), strict=True):
-            table[divmod(key, 1 << 32)] += int(count)
-    return table
+def overlap_by_label(prediction: NDArray, reference: NDArray) -> dict[int, Overlap]:
+    """Return the overlap of each label that either map has."""
+    if prediction.shape != reference.shape:
+        raise ValueError(f"Label maps of shapes {prediction.shape} and {reference.shape} cannot be compared.")
+    predicted, true, shared = Counter[int](), Counter[int](), Counter[int]()
+    for (predicted_label, true_label), count in _cross_tabulated(prediction.reshape(-1), reference.reshape(-1)).items():
+        predicted[predicted_label] += count
+        true[true_label] += count
+        shared[true_label] += count * (predicted_label == true_label)
+    return {label: Overlap(predicted[label], true[label], shared[label]) for label in sorted({*predicted, *true} - {0})}
 
 
-def joint_runs(first: NDArray, second: NDArray) -> Iterator[tuple[NDArray, NDArray, NDArray, NDArray]]:
-    """Yield, a chunk at a time, the stretches of the flattened maps in which neither changes and one is not 0.
-
-    Each item holds their flat starts, their lengths, and their value in each map.
-    """
-    if first.shape != second.shape:
-        raise ValueError(f"Label maps of shapes {first.shape} and {second.shape} cannot be compared.")
-    first, second = first.reshape(-1), second.reshape(-1)
+def _cross_tabulated(first: NDArray, second: NDArray) -> Counter[tuple[int, int]]:
+    """Count each pair of values. Masks hold long stretches in which neither changes, and each is counted at once."""
+    table = Counter[tuple[int, int]]()
     for offset in range(0, first.size, _CHUNK_VOXELS):
         one, other = first[offset : offset + _CHUNK_VOXELS], second[offset : offset + _CHUNK_VOXELS]
-        edges = np.r_[0, np.flatnonzero((one[1:] != one[:-1]) | (other[1:] != other[:-1])) + 1, len(one)]
-        filled = (one[edges[:-1]] != 0) | (other[edges[:-1]] != 0)
-        if filled.any():
-            starts = edges[:-1][filled]
-            yield starts + offset, np.diff(edges)[filled], one[starts], other[starts]
-
-
-def overlap_by_label(table: VoxelTable) -> dict[int, Overlap]:
-    """Return the overlap of each label that either map has."""
-    predicted: Counter[int] = Counter()
-    reference: Counter[int] = Counter()
-    for (predicted_label, reference_label), count in table.items():
-        predicted[predicted_label] += count
-        reference[reference_label] += count
-    labels = sorted({*predicted, *reference} - {0})
-    return {label: Overlap(predicted[label], reference[label], table.get((label, label), 0)) for label in labels}
-
-
-def overlap_of_region(table: VoxelTable, labels: Collection[int]) -> Overlap:
-    """Return the overlap of `labels` taken together."""
-    return Overlap(
-        sum(count for (predicted, _), count in table.items() if predicted in labels),
-        sum(count for (_, true), count in table.items() if true in labels),
-        sum(count for (predicted, true), count in table.items() if predicted in labels and true in labels),
-    )
+        starts = np.append(0, np.flatnonzero((one[1:] != one[:-1]) | (other[1:] != other[:-1])) + 1)
+        keys, inverse = np.unique(one[starts].astype(np.int64) << 32 | other[starts], return_inverse=True)
+        counts = np.bincount(inverse, np.diff(starts, append=len(one)))
+        for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
+            table[divmod(key, 1 << 32)] += int(count)
+    return table

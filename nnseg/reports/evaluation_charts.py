@@ -1,0 +1,109 @@
+"""ROC curves, confusion matrices and FROC curves, as plain functions of scores and counts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Final
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nnseg.evaluation.detection import Confusion, Roc
+from nnseg.evaluation.matching import FROC_RATES, Froc
+from nnseg.reports.charts import COLOURS, as_picture, chart
+from nnseg.reports.page import Picture
+
+MOST_CURVES: Final = len(COLOURS)
+_LONGEST_TITLE: Final = 44
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    """`point` is where the calls, as they were made, lie on the curve's axes."""
+
+    line: Roc | Froc
+    point: tuple[float, float] | None = None
+
+
+Panels = Mapping[str, Mapping[str, Curve]]  # Each panel's title, and in it each curve's legend.
+
+
+def roc_chart(panels: Panels, caption: str, name: str = "") -> Picture:
+    with chart(*_size_in(panels)) as figure:
+        for axes in _draw_curves(figure, panels):
+            axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=0.8)
+            axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(-0.03, 1.02))
+        return as_picture(figure, caption, name)
+
+
+def froc_chart(panels: Panels, caption: str, name: str = "") -> Picture:
+    with chart(*_size_in(panels)) as figure:
+        for axes in _draw_curves(figure, panels):
+            right = min(max(axes.dataLim.x1, FROC_RATES[0]), FROC_RATES[-1]) * 1.04
+            axes.set(xlabel="False positives for each scan", ylabel="Lesion sensitivity", xlim=(-0.03 * right, right))
+        return as_picture(figure, caption, name)
+
+
+def confusion_chart(rows: Mapping[str, Mapping[str, Confusion]], caption: str, name: str = "") -> Picture:
+    """Draw a line of matrices for each of `rows`, whose own keys, such as "before" and "after", head the columns."""
+    columns = max(map(len, rows.values()))
+    # Two lines share the page's width where they fit.
+    across = columns * min(len(rows), max(1, 4 // columns))
+    down = math.ceil(len(rows) * columns / across)
+    with chart(2.7 * across, 2.3 * down) as figure:
+        for line, (title, matrices) in enumerate(rows.items()):
+            for column, (heading, confusion) in enumerate(matrices.items(), start=1):
+                axes = figure.add_subplot(down, across, line * columns + column)
+                axes.set_title(f"{_shortened(title)}\n{heading}".strip(), fontsize=9)
+                _draw_matrix(axes, confusion)
+        return as_picture(figure, caption, name)
+
+
+def _size_in(panels: Panels) -> tuple[float, float]:
+    across, down = _layout(panels)
+    return 3.6 * across, 3.4 * down
+
+
+def _layout(panels: Panels) -> tuple[int, int]:
+    down = math.ceil(len(panels) / 3)
+    return math.ceil(len(panels) / down), down
+
+
+def _draw_curves(figure: Figure, panels: Panels) -> list[Axes]:
+    across, down = _layout(panels)
+    for position, (title, curves) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(down, across, position, title=_shortened(title), ylim=(-0.02, 1.03))
+        lines = []
+        for colour, curve in zip(COLOURS, curves.values(), strict=False):
+            is_roc = isinstance(curve.line, Roc)
+            rates = (
+                curve.line.false_positive_rates if isinstance(curve.line, Roc) else curve.line.false_positives_per_scan
+            )
+            style: dict[str, Any] = {"color": colour, "drawstyle": "default" if is_roc else "steps-post"}
+            lines += axes.plot(np.append(0, rates), np.append(0, curve.line.sensitivities), linewidth=1.3, **style)
+            if curve.point:
+                axes.plot(*curve.point, "o", color=colour, markeredgecolor="white", markersize=7, zorder=3)
+        axes.legend(lines, [_shortened(legend) for legend in curves][: len(lines)], loc="lower right", fontsize=8)
+    return figure.axes
+
+
+def _draw_matrix(axes: Axes, confusion: Confusion) -> None:
+    counts = np.array(
+        [[confusion.true_positives, confusion.false_negatives], [confusion.false_positives, confusion.true_negatives]]
+    )
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.pcolormesh([-0.5, 0.5, 1.5], [-0.5, 0.5, 1.5], shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
+    for (row, column), count in np.ndenumerate(counts):
+        text = f"{count}\n{shares[row, column]:.0%}" if counts[row].any() else "–"
+        axes.text(column, row, text, ha="center", va="center", color="white" if shares[row, column] > 0.6 else "black")
+    axes.set_xticks([0, 1], ["positive", "negative"])
+    axes.set_yticks([0, 1], ["positive", "negative"], rotation=90, va="center")
+    axes.set(xlabel="Call", ylabel="Truth", ylim=(1.5, -0.5))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def _shortened(text: str) -> str:
+    half = _LONGEST_TITLE // 2
+    return text if len(text) <= _LONGEST_TITLE else f"{text[: half - 1]}…{text[-half:]}"

@@ -1,0 +1,217 @@
+"""Scoring a set of masks against references, files to files."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Final
+
+from nnseg.datasets.case import Found
+from nnseg.datasets.finding import find_masks
+from nnseg.datasets.labels import Label
+from nnseg.datasets.pairing import Pairing, pair_masks
+from nnseg.datasets.references import References, gather_references, names_in_cohorts, restricted
+from nnseg.datasets.table import is_table
+from nnseg.evaluation.caveats import find_caveats
+from nnseg.evaluation.results import Results
+from nnseg.evaluation.saving import SAVED_FILES, save_results
+from nnseg.evaluation.scoring import Regions
+from nnseg.evaluation.settings import DEFAULT_METRICS, Metrics
+from nnseg.evaluation.summary import Summary, summarise
+from nnseg.imaging.options import DEFAULT_READING, ReadOptions
+from nnseg.postprocessing.steps import Steps
+from nnseg.postprocessing.storing import read_steps
+from nnseg.reports import evaluation as page
+from nnseg.reports.evaluation_cases import draw_worst_cases
+from nnseg.reports.page import Picture, Section, write_page
+from nnseg.runtime.errors import Failure, NnsegError, list_some
+from nnseg.runtime.files import exclusive_folder, require_inputs_spared, write_text
+from nnseg.runtime.progress import OnProgress, ignore_progress
+from nnseg.workflows.scoring import score_pairs
+
+logger = logging.getLogger(__name__)
+
+_OUTPUTS: Final = (*SAVED_FILES, "report.html", "tables/*.csv", "figures/*.svg")
+_MARKER: Final = ".nnseg-evaluation"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evaluation:
+    """`summary` is None where no prediction could be scored; nothing is written then."""
+
+    results: Results
+    summary: Summary | None
+    failures: tuple[Failure, ...]
+    notes: tuple[str, ...] = ()
+    worst_cases: tuple[Picture, ...] = ()
+
+    @property
+    def scored_count(self) -> int:
+        return sum(not score.problem for score in self.results.scores)
+
+    def headlines(self) -> list[str]:
+        return page.headlines(self.results, self.summary) if self.summary else []
+
+    def sections(self, prefix: str = "") -> list[Section]:
+        """Return the page's sections, with `prefix` before the names of their tables and figures."""
+        sections = []
+        if self.summary:
+            builders = (page.segmentation_section, page.detection_section, page.lesion_section, page.agreement_section)
+            sections.append(page.summary_section(self.results, self.summary, self.notes))
+            sections += [build(self.results, self.summary, prefix) for build in builders]
+            sections += [page.worst_section(self.worst_cases), page.methods_section(self.results)]
+        return sections + [page.failure_section(self.failures, prefix)] * bool(self.failures)
+
+
+def evaluate(
+    predictions: str | Path,
+    references: str | Path,
+    output: str | Path,
+    *,
+    images: str | Path | None = None,
+    steps: str | Path | Steps | None = None,
+    table: str | Path | None = None,
+    cohorts: Sequence[str] = (),
+    cases: Collection[str] | None = None,
+    only_predicted: bool = False,
+    regions: Regions | None = None,
+    ignore_label: int | None = None,
+    metrics: Metrics = DEFAULT_METRICS,
+    options: ReadOptions = DEFAULT_READING,
+    on_progress: OnProgress = ignore_progress,
+) -> Evaluation:
+    """Score segmentation and detection, and write the tables, `summary.json` and `report.html` to `output`.
+
+    Parameters
+    ----------
+    references
+        A folder of masks, a data set folder or a case table.
+    images
+        The scans, for the overlays and for masks that are SEG or RTSTRUCT.
+    steps
+        Post-processing to apply to the predictions. Detection is then scored before and after it.
+    table
+        A case table that adds status, patient, cohort and site to the references.
+    cohorts, cases, only_predicted
+        Score only these cohorts, these cases, or the cases that have a prediction.
+    regions
+        Unions of labels to score too, by name.
+    ignore_label
+        The label of reference voxels that count for neither mask.
+    """
+    predictions, references, output = Path(predictions), Path(references), Path(output)
+    table = Path(table) if table else None
+    inputs = [path for path in (references, table, images, steps) if isinstance(path, str | Path)]
+    steps = read_steps(Path(steps)) if isinstance(steps, str | Path) else steps
+    gathered = gather_references(references, options, table=table, images=Path(images) if images else None)
+    chosen = _chosen_names(gathered.found, cases, cohorts, table or (references if is_table(references) else None))
+    predicted = _renamed_if_single(
+        find_masks(predictions, options, skipped=[output]), predictions, gathered.found, references
+    )
+    pairing = _paired(
+        predicted, replace(gathered, ignore_label=ignore_label or gathered.ignore_label), chosen, only_predicted
+    )
+    _require_own_folder(output, [Path(path) for path in inputs])
+    with exclusive_folder(output):
+        _clear(output)
+        evaluation = evaluate_pairs(
+            pairing, steps=steps, labels=gathered.labels, regions=regions, metrics=metrics, on_progress=on_progress
+        )
+        if evaluation.summary:
+            save_results(
+                output, evaluation.results, evaluation.summary, failures=evaluation.failures, notes=evaluation.notes
+            )
+            title = f"{predictions.resolve().name} against {references.resolve().name}"
+            write_page(output / "report.html", f"Evaluation of {title}", evaluation.sections())
+            for caveat in [*evaluation.notes, *find_caveats(evaluation.results, evaluation.summary)]:
+                logger.info(caveat)
+    return evaluation
+
+
+def evaluate_pairs(
+    pairing: Pairing,
+    *,
+    steps: Steps | None = None,
+    labels: Sequence[Label] = (),
+    regions: Regions | None = None,
+    metrics: Metrics = DEFAULT_METRICS,
+    on_progress: OnProgress = ignore_progress,
+) -> Evaluation:
+    """Do all that `evaluate` does with the pairs from `pair_masks`, and write nothing."""
+    results, failures = score_pairs(
+        pairing, steps=steps, labels=labels, regions=regions, metrics=metrics, on_progress=on_progress
+    )
+    if all(score.problem for score in results.scores):
+        return Evaluation(results=results, summary=None, failures=tuple(failures))
+    notes = list(pairing.notes)
+    scored = {score.case.name for score in results.scores}
+    if left_out := [failure.case for failure in failures if failure.case not in scored]:
+        notes.append(f"These cases have no usable reference, and are in no figure: {list_some(left_out)}.")
+    pairs = {pair.name: pair for pair in pairing.pairs}
+    pictures, undrawn = draw_worst_cases(results, pairs, (steps or Steps()).apply, on_progress=on_progress)
+    return Evaluation(
+        results=results,
+        summary=summarise(results),
+        failures=(*failures, *undrawn),
+        notes=tuple(notes),
+        worst_cases=tuple(pictures),
+    )
+
+
+def _chosen_names(
+    found: Found, cases: Collection[str] | None, cohorts: Sequence[str], table: Path | None
+) -> set[str] | None:
+    known = {case.name for case in found.cases} | {failure.case for failure in found.failures}
+    if cases is not None and (unknown := sorted(set(cases) - known)):
+        raise NnsegError(f"The references have no case called {list_some(unknown)}. Check the names.")
+    if cases is None and not cohorts:
+        return None
+    return (known if cases is None else set(cases)) & (names_in_cohorts(cohorts, table) if cohorts else known)
+
+
+def _renamed_if_single(predicted: Found, path: Path, references: Found, reference_path: Path) -> Found:
+    """Two files given by name are a pair, whatever they are called."""
+    if path.is_file() and reference_path.is_file() and len(predicted.cases) == len(references.cases) == 1:
+        return replace(predicted, cases=(replace(predicted.cases[0], name=references.cases[0].name),))
+    return predicted
+
+
+def _paired(predicted: Found, references: References, chosen: set[str] | None, only_predicted: bool) -> Pairing:
+    found = references.found if chosen is None else restricted(references.found, chosen)
+    notes = []
+    if only_predicted:
+        names = {case.name for case in predicted.cases} | {failure.case for failure in predicted.failures}
+        if skipped := [case.name for case in found.cases if case.name not in names]:
+            notes.append(f"On request, {len(skipped)} cases with no prediction are left out: {list_some(skipped)}.")
+        found = restricted(found, names) if len(skipped) < len(found.cases) else found
+    pairing = pair_masks(predicted, found, ignore_label=references.ignore_label)
+    failures = list(pairing.failures)
+    if chosen is None and references.is_listed and pairing.unreferenced:
+        notes.append(
+            f"The table does not list these predictions, so they are left out: {list_some(pairing.unreferenced)}."
+        )
+    elif chosen is None:
+        # They may be negatives whose empty masks were never saved, and dropping them would hide false positives.
+        cure = "it has a prediction but no reference. Add one, or list it as negative in a table given with --cases."
+        failures += [Failure(name, cure) for name in pairing.unreferenced]
+    return replace(pairing, failures=tuple(failures), notes=(*pairing.notes, *notes))
+
+
+def _outputs_in(folder: Path) -> list[Path]:
+    return [path for pattern in _OUTPUTS for path in folder.glob(pattern)]
+
+
+def _require_own_folder(folder: Path, inputs: Sequence[Path]) -> None:
+    """Names such as cases.csv and report.html are common, so only those of an earlier evaluation are replaced."""
+    existing = _outputs_in(folder)
+    require_inputs_spared(existing, inputs)
+    if existing and not (folder / _MARKER).exists():
+        raise NnsegError(
+            f"{existing[0]}: it is not from an evaluation, and would be lost. Choose another output with -o."
+        )
+
+
+def _clear(folder: Path) -> None:
+    for path in _outputs_in(folder):
+        path.unlink()
+    write_text(folder / _MARKER, "`nnseg evaluate` replaces the tables, figures and report in this folder.\n")
