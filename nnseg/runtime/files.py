@@ -36,7 +36,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 @contextmanager
-def exclusive_folder(folder: Path) -> Iterator[None]:
+def exclusive_folder(folder: Path, *subfolders: Path) -> Iterator[None]:
     """Keep other runs out of `folder`, and clear the partial files that a killed run left in it."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -44,8 +44,9 @@ def exclusive_folder(folder: Path) -> Iterator[None]:
     except Timeout:
         raise NnsegError(f"{folder}: another nnseg run is writing here. Wait for it, or stop it.") from None
     with held:
-        for partial in folder.glob(f"{_PARTIAL_PREFIX}*"):
-            partial.unlink()
+        for place in (folder, *subfolders):
+            for partial in place.glob(f"{_PARTIAL_PREFIX}*"):
+                partial.unlink()
         yield
 
 
