@@ -27,7 +27,7 @@ def align_mask(mask: Mask, onto: Grid, what: object) -> Mask:
     # A whole-sized mask that is moved by whole voxels has a wrong origin: it is no crop.
     if box.shape == onto.shape or min(shared.shape) <= 0:
         raise _mismatch(mask.grid, onto, what)
-    inside = labels[*_relative(shared, box).slices]
+    inside = labels[shared.relative_to(box).slices]
     if np.count_nonzero(inside) != np.count_nonzero(labels):
         raise _mismatch(mask.grid, onto, what)
     placed = np.zeros(onto.shape, labels.dtype)
@@ -41,12 +41,7 @@ def align_channels(voxels: NDArray, grid: Grid, onto: Grid, what: object) -> NDA
     whole = Box((0, 0, 0), onto.shape)
     if box.grown(0, within=onto.shape) != whole:
         raise _mismatch(grid, onto, what)
-    return voxels[:, *_relative(whole, box).slices]
-
-
-def _relative(inner: Box, outer: Box) -> Box:
-    start, stop = np.subtract([inner.start, inner.stop], outer.start).tolist()
-    return Box(tuple(start), tuple(stop))
+    return voxels[:, *whole.relative_to(box).slices]
 
 
 def _reordered(voxels: NDArray, grid: Grid, onto: Grid, what: object) -> tuple[NDArray, Box]:

@@ -36,6 +36,11 @@ class Box:
     def slices(self) -> tuple[slice, ...]:
         return tuple(slice(start, stop) for start, stop in zip(self.start, self.stop, strict=True))
 
+    def relative_to(self, outer: "Box") -> "Box":
+        """Return this box in the indices of an array that fills `outer`."""
+        start, stop = np.subtract([self.start, self.stop], outer.start).tolist()
+        return Box(tuple(start), tuple(stop))
+
     def grown(self, margin: int | Sequence[int], *, within: Shape) -> "Box":
         return Box(
             tuple(np.maximum(np.subtract(self.start, margin), 0).tolist()),
@@ -62,6 +67,8 @@ class Grid:
     rows: tuple[tuple[float, ...], ...]
     # The geometry fields of the NIfTI header that this grid came from, so that a mask gets both of its forms back.
     nifti_fields: tuple[tuple[str, object], ...] = field(default=(), compare=False, repr=False)
+    # The DICOM series that this grid came from, so that a SEG or RTSTRUCT is checked against it and put on its planes.
+    series: object = field(default=None, compare=False, repr=False)
 
     @classmethod
     def from_affine(cls, shape: Sequence[int], affine: ArrayLike) -> Self:

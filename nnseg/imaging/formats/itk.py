@@ -42,9 +42,10 @@ def to_itk(voxels: NDArray, grid: Grid) -> Any:
     several = len(voxels) > 1
     image = sitk.GetImageFromArray(np.moveaxis(voxels, 0, -1) if several else voxels[0], isVector=several)
     affine = LPS_TO_RAS @ grid.affine @ REVERSE_AXES
-    image.SetSpacing(grid.spacing_mm[::-1])
+    steps_mm = np.linalg.norm(affine[:3, :3], axis=0)  # Unrounded: ITK breaks ties between voxels by the last bit.
+    image.SetSpacing(steps_mm.tolist())
     image.SetOrigin(affine[:3, 3].tolist())
-    image.SetDirection((affine[:3, :3] / grid.spacing_mm[::-1]).ravel().tolist())
+    image.SetDirection((affine[:3, :3] / steps_mm).ravel().tolist())
     return image
 
 
