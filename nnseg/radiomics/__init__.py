@@ -1,0 +1,1 @@
+"""Radiomic features under PyRadiomics' names and definitions, and their agreement between masks."""

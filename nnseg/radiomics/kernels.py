@@ -1,0 +1,79 @@
+"""The loops that count texture, over a `Lattice`'s arrays.
+
+Callers allocate every array, because NumPy functions inside a kernel make its first compilation several times longer.
+Indices are cast to unsigned, which spares numba's test for a negative one.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+
+@njit(cache=True, nogil=True)
+def count_pairs(ranks: NDArray, places: NDArray, steps: NDArray, pairs: NDArray) -> None:
+    """Add to `pairs[direction, rank, rank of the neighbour]`."""
+    for index in range(places.shape[0]):
+        place = places[index]
+        rank = ranks[np.uint64(place)]
+        for direction in range(steps.shape[0]):
+            pairs[direction, rank, ranks[np.uint64(place + steps[direction])]] += 1
+
+
+@njit(cache=True, nogil=True)
+def count_runs(ranks: NDArray, places: NDArray, steps: NDArray, lengths: NDArray, reaching: NDArray) -> None:
+    """Add to `reaching[direction, rank, n]` each run of more than n voxels. `lengths` is scratch, shaped as `ranks`."""
+    for direction in range(steps.shape[0]):
+        step = steps[direction]
+        for index in range(places.shape[0]):
+            place, before = np.uint64(places[index]), np.uint64(places[index] - step)
+            rank = ranks[place]
+            length = np.uint64(lengths[before] * (ranks[before] == rank))
+            lengths[place] = length + np.uint64(1)
+            reaching[direction, rank, length] += 1
+
+
+@njit(cache=True, nogil=True)
+def measure_zones(unseen: NDArray, places: NDArray, steps: NDArray, queue: NDArray, zones: NDArray) -> int:
+    """Write each connected zone's rank and size to a column of `zones`, and return their number. Clears `unseen`."""
+    found = 0
+    for index in range(places.shape[0]):
+        rank = unseen[np.uint64(places[index])]
+        if rank == 0:
+            continue
+        unseen[np.uint64(places[index])] = 0
+        queue[0] = places[index]
+        done, size = 0, 1
+        while done < size:
+            place = queue[np.uint64(done)]
+            done += 1
+            for direction in range(steps.shape[0]):
+                neighbour = np.uint64(place + steps[direction])
+                other = unseen[neighbour]
+                queue[np.uint64(size)] = neighbour  # Without a branch, which noise would make unpredictable.
+                size += other == rank
+                unseen[neighbour] = other * (other != rank)
+        zones[0, found] = rank
+        zones[1, found] = size
+        found += 1
+    return found
+
+
+@njit(cache=True, nogil=True)
+def survey_neighbours(
+    greys: NDArray, places: NDArray, ranks: NDArray, steps: NDArray, alike: int, dependent: NDArray, gaps: NDArray
+) -> None:
+    """Add each voxel to `dependent[rank - 1, neighbours within alike levels]`, and to `gaps[rank - 1]` its distance
+    from its neighbours' mean. `greys` is the lattice with levels in place of ranks; `ranks` goes with `places`.
+    """
+    for index in range(places.shape[0]):
+        place = places[index]
+        grey = greys[np.uint64(place)]
+        total, present, close = 0, 0, 0
+        for direction in range(steps.shape[0]):
+            other = greys[np.uint64(place + steps[direction])]
+            total += other
+            present += other > 0
+            close += (other > 0) & (abs(other - grey) <= alike)
+        dependent[ranks[index] - 1, close] += 1
+        if present:
+            gaps[ranks[index] - 1] += abs(grey - total / present)
