@@ -12,6 +12,7 @@ from nnseg.runtime.errors import NnsegError
 _STATES = 16
 _CONV_WIDTH = 4
 _FIRST_STEPS = (0.001, 0.1)
+_MANY_TOKENS = 4096
 
 
 class Mamba(nn.Module):
@@ -32,10 +33,19 @@ class Mamba(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         # Splitting the weight, not the product, leaves each half contiguous and saves joining their gradients.
-        signal, gate = (functional.linear(tokens, weight) for weight in self.in_proj.weight.chunk(2))
+        signal, gate = (_project(tokens, weight) for weight in self.in_proj.weight.chunk(2))
         u = causal_conv_silu(signal, self.conv1d.weight[:, 0], self.conv1d.bias)
-        low_rank, b, c = self.x_proj(u).split([self.dt_proj.in_features, _STATES, _STATES], dim=-1)
-        return self.out_proj(selective_scan(u, self.dt_proj(low_rank), -self.A_log.exp(), b, c, self.D, gate))
+        low_rank, b, c = _project(u, self.x_proj.weight).split([self.dt_proj.in_features, _STATES, _STATES], dim=-1)
+        step = _project(low_rank, self.dt_proj.weight, self.dt_proj.bias)
+        return _project(selective_scan(u, step, -self.A_log.exp(), b, c, self.D, gate), self.out_proj.weight)
+
+
+def _project(tokens: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear layer. For many narrow tokens, the CPU's convolution is up to three times as fast as its matmul."""
+    if not tokens.is_cpu or tokens.shape[1] < _MANY_TOKENS:
+        return functional.linear(tokens, weight, bias)
+    picture = tokens.contiguous().unsqueeze(1).movedim(-1, 1)
+    return functional.conv2d(picture, weight[..., None, None], bias).movedim(1, -1).squeeze(1)
 
 
 class MambaLayer(nn.Module):

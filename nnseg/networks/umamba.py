@@ -5,7 +5,7 @@ Attribute names are those of bowang-lab/U-Mamba, because they are the keys of it
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -148,7 +148,8 @@ def _group(
 
 
 def _conv(inputs: int, width: int, kernel: tuple[int, ...], stride: tuple[int, ...] | int = 1) -> nn.Module:
-    conv = {2: nn.Conv2d, 3: nn.Conv3d}[len(kernel)](inputs, width, kernel, stride, tuple(k // 2 for k in kernel))
+    kind: Any = {2: nn.Conv2d, 3: nn.Conv3d}[len(kernel)]
+    conv = kind(inputs, width, kernel, stride, padding=tuple(size // 2 for size in kernel))
     nn.init.kaiming_normal_(conv.weight, a=_SLOPE)
     nn.init.zeros_(conv.bias)
     return conv

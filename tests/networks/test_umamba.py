@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from nnseg.networks.umamba import UMamba
+from nnseg.networks.weights import load_weights, weights_of, with_aliases
 from nnseg.plans.plan import Architecture, Configuration
 from nnseg.runtime.errors import NnsegError
 
@@ -70,7 +71,24 @@ def count_parameters(network):
     ],
 )
 def test_parameter_counts_are_the_originals(axes, mamba, parameters):
-    assert count_parameters(build(FULL[axes], mamba)) == parameters
+    with torch.device("meta"):
+        assert count_parameters(build(FULL[axes], mamba)) == parameters
+
+
+@pytest.mark.parametrize(
+    ("axes", "mamba", "counts"),
+    [(3, "bot", (397, 207)), (3, "enc", (518, 262)), (2, "bot", (479, 247)), (2, "enc", (556, 280))],
+)
+def test_key_counts_with_and_without_aliases_are_the_originals(axes, mamba, counts):
+    with torch.device("meta"):
+        weights = build(FULL[axes], mamba).state_dict()
+    assert (len(with_aliases(weights)), len(weights)) == counts
+
+
+def test_a_state_dict_with_aliases_loads():
+    source, target = build(TINY[3], "enc"), UMamba(TINY[3], input_channels=1, output_count=2, mamba="enc")
+    load_weights(target, with_aliases(weights_of(source)))
+    torch.testing.assert_close(target.state_dict(), source.state_dict())
 
 
 @pytest.mark.parametrize("channels_last", [False, True])

@@ -1,7 +1,7 @@
 """Sixteen float32 values as one number, for numba kernels.
 
 Numba vectorises a loop only where it can prove that arrays do not overlap, and never across a call of `exp`. This type
-is LLVM's own vector, which becomes one AVX-512 register, two of AVX2 or four of NEON. Every function here passes NaN on.
+is LLVM's own vector, which becomes one AVX-512 register, two of AVX2 or four of NEON. Every function passes NaN on.
 Numba's cache does not notice edits to this file: delete the `__pycache__` beside it after one.
 """
 
@@ -18,8 +18,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES: Final = 16
 LOG2_E: Final = 1 / math.log(2)
 
-kernel: Final = njit(cache=True, nogil=True, error_model="numpy")
-inlined: Final = njit(forceinline=True, error_model="numpy")
+kernel: Any = njit(cache=True, nogil=True, error_model="numpy")
+inlined: Any = njit(forceinline=True, error_model="numpy")
+_intrinsic: Any = intrinsic  # Its own annotation counts the typing context as an argument of each call.
 
 _FLOATS: Final = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS: Final = ir.VectorType(ir.IntType(32), LANES)
@@ -80,7 +81,7 @@ def _holds_lanes(array: Any, index: Any) -> bool:
     return array.dtype == types.float32 and array.layout == "C" and array.ndim == len(index) + 1
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """Return `array[index]`, where the one axis left has `LANES` values. Nothing is checked against the bounds."""
 
@@ -90,7 +91,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return (_lanes(array, index), generate) if _holds_lanes(array, index) else None
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
@@ -98,16 +99,16 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return (types.void(array, index, _lanes), generate) if _holds_lanes(array, index) else None
 
 
-@intrinsic
+@_intrinsic
 def zeros(_: Any) -> Any:
     return _lanes(), lambda *_: _FLOATS(None)
 
 
-@intrinsic
+@_intrinsic
 def total(_: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (sums,) = values
-        for distance in (8, 4, 2, 1):
+        for distance in (LANES >> halvings for halvings in range(1, LANES.bit_length())):
             partners = _INTEGERS([lane ^ distance for lane in range(LANES)])
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
         return builder.extract_element(sums, ir.IntType(32)(0))
@@ -115,13 +116,13 @@ def total(_: Any, x: Any) -> Any:
     return types.float32(_lanes), generate
 
 
-@intrinsic
+@_intrinsic
 def _if_below(_: Any, x: Any, bound: Any, then: Any, otherwise: Any) -> Any:
     generate = _elementwise(lambda builder, x, y, *either: builder.select(builder.fcmp_ordered("<", x, y), *either))
     return _lanes(x, bound, then, otherwise), generate
 
 
-@intrinsic
+@_intrinsic
 def _last_bits_as_exponent(_: Any, x: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
         return builder.bitcast(builder.shl(builder.bitcast(x, _INTEGERS), _INTEGERS([23] * LANES)), _FLOATS)

@@ -1,7 +1,7 @@
 """Triton kernels for the scan. The grid is (segment of tokens, block of channels, sample).
 
-A scan of two million tokens has too few channels to fill a GPU, so segments run side by side. Each first sums up what it
-does to a state, `link` turns the summaries into the state at each segment's edge, and each then runs from there.
+A scan of two million tokens has too few channels to fill a GPU, so segments run side by side. Each first sums up what
+it does to a state, `link` turns the summaries into the state at each segment's edge, and each then runs from there.
 
 Tokens are (sample, token, channel), B and C are (sample, token, state), and a tile is (channel, state).
 """
