@@ -8,7 +8,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from nnseg.imaging.grid import Box, Shape
-from nnseg.imaging.runs import Runs, find_runs, paint_runs
+from nnseg.imaging.runs import Runs, find_runs, inner_kernel, paint_runs
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -19,6 +19,7 @@ class Components:
     bounds: NDArray[np.int64]
     labels: NDArray
     sizes: NDArray[np.int64]
+    order: NDArray[np.int64]  # Where each run stood before the runs were sorted by component.
 
     @classmethod
     def of_runs(cls, runs: Runs, values: NDArray, *, diagonal: bool = True, by_slice: bool = False) -> Self:
@@ -26,7 +27,7 @@ class Components:
         order, bounds = _grouped(_roots(runs, values.astype(np.uint32), int(diagonal), by_slice))
         runs = runs.take(order, axis=0)
         sizes = np.add.reduceat(runs[:, 3] - runs[:, 2], bounds[:-1], dtype=np.int64)
-        return cls(runs, bounds, values[order[bounds[:-1]]], sizes)
+        return cls(runs, bounds, values[order[bounds[:-1]]], sizes, order)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -92,12 +93,12 @@ def _roots(runs: Runs, values: NDArray, reach: int, by_slice: bool) -> NDArray[n
     return parents
 
 
-@njit(cache=True, nogil=True)
+@inner_kernel
 def _row_key(runs: Runs, run: int) -> int:
     return (runs[run, 0] << 32) + runs[run, 1]
 
 
-@njit(cache=True, nogil=True)
+@inner_kernel
 def _root(parents: NDArray[np.int64], run: int) -> int:
     while parents[run] != run:
         parents[run] = parents[parents[run]]

@@ -19,16 +19,11 @@ def fill_holes(labels: NDArray, runs: Runs, values: NDArray, *, flat: bool) -> N
     if leaks.all():
         return
     found = Components.of_runs(gaps, np.zeros(len(gaps), np.uint8), diagonal=False)
-    leaking = np.isin(_keys(found.runs, labels.shape), _keys(gaps[leaks], labels.shape))
-    closed = ~found.for_runs(np.logical_or.reduceat(leaking, found.bounds[:-1]))
+    closed = ~found.for_runs(np.logical_or.reduceat(leaks[found.order], found.bounds[:-1]))
     # The smallest hole goes first, so that a hole in a tumour inside an organ becomes tumour.
     holes = found.runs[closed][np.argsort(found.for_runs(found.sizes)[closed], kind="stable")]
     ranks, holes[:, 0] = np.divmod(holes[:, 0], depth)
     paint_runs(labels, holes, present[ranks], background_only=True)
-
-
-def _keys(runs: Runs, shape: tuple[int, ...]) -> NDArray[np.int64]:
-    return (runs[:, 0].astype(np.int64) * shape[1] + runs[:, 1]) * shape[2] + runs[:, 2]
 
 
 def _gaps(runs: Runs, flat: bool) -> tuple[Runs, NDArray[np.bool_]]:

@@ -12,11 +12,12 @@ from numba import njit
 from numpy.typing import NDArray
 
 from nnseg.imaging.components import Components
-from nnseg.imaging.runs import Runs
+from nnseg.imaging.runs import Runs, inner_kernel
 from nnseg.postprocessing.quickhull import BURIED, CORNERS, NORMAL, OFFSET, Integers, hull_triangles
 
 # The first four are the tetrahedron that the hull starts from.
 _FACE_CENTRES: Final = np.array([[-1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, -1, 0], [0, 0, -1]])
+_ROW_STEPS: Final = np.array([[0, 1], [1, 0], [1, 1], [1, -1], [0, 2], [2, 0]])
 
 
 def fill_hulls(labels: NDArray, found: Components, chosen: NDArray[np.bool_]) -> None:
@@ -45,33 +46,51 @@ def _fill(labels: NDArray, runs: Runs, bounds: Integers, numbers: Integers, boxe
 @njit(cache=True, nogil=True)
 def _hull_spans(runs: Runs, box: Integers) -> Integers:
     """Return the start and stop of the hull in each (slice, row) of the box, counted from the box's corner."""
-    points = _outer_points(runs, box)
-    faces = hull_triangles(points)
     spans = np.zeros((box[3] - box[0], box[4] - box[1], 2), np.int64)
+    for run in range(len(runs)):
+        z, y = runs[run, 0] - box[0], runs[run, 1] - box[1]
+        if not spans[z, y, 1]:
+            spans[z, y, 0] = runs[run, 2] - box[2]
+        spans[z, y, 1] = runs[run, 3] - box[2]
+    points = _outer_points(spans, 2 * len(runs))
+    faces = hull_triangles(points)
     for face in range(len(faces)):
         if not faces[face, BURIED] and faces[face, NORMAL + 2]:
             _trace(faces[face], points, spans)
     return spans
 
 
-@njit(cache=True, nogil=True)
-def _outer_points(runs: Runs, box: Integers) -> Integers:
-    """Return the face centres of the first and the last voxel of each row."""
-    ends = np.empty((2 * len(runs), 3), np.int64)
+@inner_kernel
+def _outer_points(spans: Integers, most_voxels: int) -> Integers:
+    """Return the face centres of the voxels that can be corners of the hull."""
+    points = np.empty((6 * most_voxels, 3), np.int64)
     count = 0
-    for run in range(len(runs)):
-        for side, beside in ((0, run - 1), (1, run + 1)):
-            if not (0 <= beside < len(runs) and runs[beside, 0] == runs[run, 0] and runs[beside, 1] == runs[run, 1]):
-                ends[count, 0], ends[count, 1], ends[count, 2] = runs[run, 0], runs[run, 1], runs[run, 2 + side] - side
-                count += 1
-    points = np.empty((6 * count, 3), np.int64)
-    for point in range(len(points)):
-        for axis in range(3):
-            points[point, axis] = 2 * (ends[point // 6, axis] - box[axis]) + _FACE_CENTRES[point % 6, axis]
-    return points
+    for z in range(spans.shape[0]):
+        for y in range(spans.shape[1]):
+            for side in range(2):
+                if spans[z, y, 1] and _juts_out(spans, z, y, side):
+                    for centre in range(6):
+                        points[count, 0] = 2 * z + _FACE_CENTRES[centre, 0]
+                        points[count, 1] = 2 * y + _FACE_CENTRES[centre, 1]
+                        points[count, 2] = 2 * (spans[z, y, side] - side) + _FACE_CENTRES[centre, 2]
+                        count += 1
+    return points[:count]
 
 
-@njit(cache=True, nogil=True)
+@inner_kernel
+def _juts_out(spans: Integers, z: int, y: int, side: int) -> bool:
+    """Return whether this end of a row lies beyond the midpoint of the ends of each two rows on either side of it."""
+    for pair in range(len(_ROW_STEPS)):
+        dz, dy = _ROW_STEPS[pair, 0], _ROW_STEPS[pair, 1]
+        inside = dz <= z < spans.shape[0] - dz and abs(dy) <= y < spans.shape[1] - abs(dy)
+        if inside and spans[z - dz, y - dy, 1] and spans[z + dz, y + dy, 1]:
+            bulge = 2 * spans[z, y, side] - spans[z - dz, y - dy, side] - spans[z + dz, y + dy, side]
+            if (bulge if side else -bulge) <= 0:
+                return False
+    return True
+
+
+@inner_kernel
 def _trace(face: Integers, points: Integers, spans: Integers) -> None:
     """Set one end of the span of every row that passes through this triangle."""
     a, b, c = face[CORNERS], face[CORNERS + 1], face[CORNERS + 2]
