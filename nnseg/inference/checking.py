@@ -1,12 +1,14 @@
 """Comparing a scan with the data that a model was trained on."""
 
 import math
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nnseg.imaging.image import Image
+from nnseg.imaging.sources import ImageSource
 from nnseg.inference.card import ModelCard
 from nnseg.plans.plan import Channel, Intensities
 from nnseg.preprocessing.pipeline import axis_order
@@ -27,6 +29,12 @@ def require_dimensions(image: Image, card: ModelCard, what: object) -> None:
             f"{what}: it is one slice, and not in the plane that the 2D model was trained on. "
             "Give the whole volume, or a slice in that plane."
         )
+
+
+def require_modality(sources: Sequence[ImageSource], card: ModelCard) -> None:
+    for source, channel in zip(sources, card.data.channels, strict=False):
+        if channel.normalisation == "ct" and source.modality == "MR":
+            raise NnsegError(f"{source.path}: it is an MR series, but the model takes CT. Give a CT series. {_SKIP}")
 
 
 def spacing_notes(image: Image, card: ModelCard) -> list[str]:
@@ -84,7 +92,7 @@ def _is_8_bit(sample: NDArray, known: Intensities) -> bool:
 
 
 def _is_shifted(sample: NDArray, known: Intensities) -> bool:
-    """A true scan has air or fat. Without them it is soft tissue, or bone, which has no peak where shifted tissue has."""
+    """A true scan has air or fat, or else is soft tissue and bone, and bone has no peak where shifted tissue has."""
     if known.min > -100 and known.percentile_99_5 > _SHIFTED_TISSUE[0]:  # The model may have learnt such values.
         return False
     values = sample[sample > sample.min()]  # The lowest is often the padding around the field of view.

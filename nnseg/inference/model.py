@@ -68,10 +68,10 @@ class Model:
         mirror: bool | None = None,
         raw: bool = False,
         check: bool = True,
-        reading: ReadOptions = DEFAULT_READING,
+        options: ReadOptions = DEFAULT_READING,
     ) -> Mask:
-        """Return the mask on the scan's own grid. `raw` skips post-processing, and `check=False` the intensity check."""
-        prepared = self.prepare(image, check=check, reading=reading)
+        """Return the mask on the scan's own grid. `raw` skips post-processing; `check` is of its intensities."""
+        prepared = self.prepare(image, check=check, options=options)
         mask = self.segment(prepared, mirror_axes=self.mirror_axes(mirror))
         return mask if raw else self.card.postprocessing.apply(mask)
 
@@ -81,10 +81,10 @@ class Model:
         *,
         mirror: bool | None = None,
         check: bool = True,
-        reading: ReadOptions = DEFAULT_READING,
+        options: ReadOptions = DEFAULT_READING,
     ) -> Image:
         """Return a channel for the background and one for each label, or else one for each region."""
-        prepared = self.prepare(image, check=check, reading=reading)
+        prepared = self.prepare(image, check=check, options=options)
         shape = (self.card.data.output_count, *prepared.placement.grid.shape)
         require_memory(4 * math.prod(shape), f"the probabilities of {prepared.source}")
         probabilities = np.zeros(shape, np.float32)
@@ -103,11 +103,11 @@ class Model:
         *,
         what: object = "the image",
         check: bool = True,
-        reading: ReadOptions = DEFAULT_READING,
+        options: ReadOptions = DEFAULT_READING,
     ) -> Prepared:
         """Check a scan against the model, and make the network's input. This can run beside `segment`."""
         if not isinstance(image, Image):
-            what, image = image, _read_one(Path(image), reading)
+            what, image = image, _read_one(Path(image), options)
         require_dimensions(image, self.card, what)
         prepared = prepare(image, self.card.data, self.card.configuration, what)
         notes = spacing_notes(image, self.card) + (check_intensities(image, self.card, what) if check else [])
@@ -169,8 +169,8 @@ class Model:
         return mask_bytes + tiling.sum_bytes(self.card.data.output_count) + self._tile_bytes(mirror_axes)
 
 
-def _read_one(path: Path, reading: ReadOptions) -> Image:
-    found = find_images(path, reading)
+def _read_one(path: Path, options: ReadOptions) -> Image:
+    found = find_images(path, options)
     if found.failures:
         raise NnsegError(found.failures[0].message)
     if len(found.cases) != 1:

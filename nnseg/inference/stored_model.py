@@ -27,6 +27,14 @@ class StoredModel:
     def build_networks(self) -> list[nn.Module]:
         return [self._build(weights, f"{self.source}, fold {fold}") for fold, weights in self.folds.items()]
 
+    def content_hash(self) -> str:
+        digest = hashlib.sha256()
+        for weights in self.folds.values():
+            # A checkpoint lists one tensor under several names.
+            for tensor in {weights[key].data_ptr(): weights[key] for key in sorted(weights)}.values():
+                digest.update(tensor.detach().float().contiguous().numpy().data)
+        return hash_text(self.card.model_dump_json(), digest.hexdigest())
+
     def _build(self, weights: Mapping[str, Tensor], what: str) -> nn.Module:
         card, data = self.card, self.card.data
         with _Unfilled(sum(tensor.untyped_storage().nbytes() for tensor in weights.values()), what):
@@ -35,14 +43,6 @@ class StoredModel:
             )
         load_weights(network, weights, what)
         return network
-
-
-def hash_model(card: ModelCard, networks: Sequence[nn.Module]) -> str:
-    digest = hashlib.sha256()
-    for network in networks:
-        for parameter in network.parameters():
-            digest.update(parameter.detach().cpu().contiguous().numpy().data)
-    return hash_text(card.model_dump_json(), digest.hexdigest())
 
 
 def choose_folds(present: Collection[str], wanted: Sequence[Fold] | None, what: object) -> list[Fold]:

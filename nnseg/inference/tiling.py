@@ -17,7 +17,7 @@ _MOST_FLOAT32_BYTES: Final = 2**30  # Larger sums are kept in float16, as nnU-Ne
 
 @dataclass(frozen=True, slots=True)
 class Tiling:
-    """Tiles over a volume of `shape`, which is padded evenly where it is smaller than `patch`. In 2D, `patch[0]` is 1."""
+    """Tiles over `shape`, which is padded evenly where it is smaller than `patch`. In 2D, `patch[0]` is 1."""
 
     shape: Shape
     patch: Shape
