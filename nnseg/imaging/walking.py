@@ -17,7 +17,7 @@ _LITTER: Final = frozenset(
 @dataclass(frozen=True, slots=True)
 class Tree:
     files: tuple[Path, ...]  # Sorted. A link to nothing is listed, so that its case can fail by name.
-    unreadable: tuple[tuple[Path, str], ...] = ()  # Folders that could not be listed, and why.
+    unreadable: tuple[tuple[Path, str], ...] = ()  # Folders that could not be listed, each with its message.
 
 
 def walk(root: Path, *, skipped: Collection[Path] = ()) -> Tree:
@@ -39,7 +39,7 @@ def walk(root: Path, *, skipped: Collection[Path] = ()) -> Tree:
         try:
             entries = _entries(folder)
         except OSError as error:
-            unreadable.append((folder, error.strerror or str(error)))
+            unreadable.append((folder, f"{folder}: {error.strerror}. Check its permissions."))
             return
         for entry in entries:
             if entry.is_dir():

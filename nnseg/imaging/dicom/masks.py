@@ -1,0 +1,111 @@
+"""A SEG or RTSTRUCT file as a source of a mask."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar
+
+from nnseg.imaging.alignment import align_mask
+from nnseg.imaging.dicom.placing import Canvas
+from nnseg.imaging.dicom.rtstruct import StructureSet
+from nnseg.imaging.dicom.seg import Segmentation
+from nnseg.imaging.dicom.series import DicomSeries
+from nnseg.imaging.dicom.tags import open_body
+from nnseg.imaging.grid import Grid
+from nnseg.imaging.image import Mask
+from nnseg.imaging.options import DEFAULT_READING, ReadOptions
+from nnseg.imaging.structures import Label, Structure, chosen_labels, own_labels, paint
+from nnseg.runtime.errors import NnsegError, list_some
+
+Drawing = Segmentation | StructureSet
+
+
+@dataclass(frozen=True, slots=True)
+class DicomMask:
+    needs_grid: ClassVar[bool] = True
+
+    path: Path
+    options: ReadOptions = DEFAULT_READING
+    series: DicomSeries | None = None  # The one that it was drawn on, where that is known.
+    numbers: Mapping[str, int] = field(default_factory=dict, hash=False)  # By `name_key`, where cases disagree.
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    def read_structures(self) -> tuple[Structure, ...]:
+        with self._opened() as drawing:
+            return drawing.structures
+
+    def nearest_series(self, candidates: Sequence[DicomSeries]) -> DicomSeries | None:
+        """Return the candidate that it was drawn on. Among phases its slices decide, and among copies their paths."""
+        with self._opened() as drawing:
+            named = [series for series in candidates if _is_drawn_on(drawing, series)]
+            if not named and self.options.any_series:
+                named = [
+                    series for series in candidates if series.tags.text("FrameOfReferenceUID") in drawing.frame_uids
+                ]
+            instances = drawing.instance_uids
+
+        def nearness(series: DicomSeries) -> tuple[bool, int]:
+            shared = set(self.path.absolute().parents) & set(series.files[0].absolute().parents)
+            return bool(instances & series.instance_uids), len(shared)
+
+        return max(named, key=nearness, default=None)
+
+    def read_mask(self, onto: Grid | None = None) -> Mask:
+        with self._opened() as drawing:
+            return self._painted(drawing, self._labels(drawing), onto)
+
+    def read_each(self) -> Iterator[Mask]:
+        """Yield a mask for each label, which keeps structures that overlap whole."""
+        with self._opened() as drawing:
+            for label in self._labels(drawing):
+                yield self._painted(drawing, [label], None)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Drawing]:
+        """Values are parsed when they are used, so damage may show anywhere inside the block."""
+        with open_body(self.path) as body:
+            tags = body.read_header()
+            if tags.text("Modality") == "RTSTRUCT" or tags.has("StructureSetROISequence"):
+                yield StructureSet(self.path, tags)
+            elif tags.text("Modality") in ("SEG", ""):
+                yield Segmentation.read(body, tags, self.path)
+            else:
+                raise NnsegError(f"{self.path}: this DICOM file is no SEG or RTSTRUCT. Give the mask's file.")
+
+    def _labels(self, drawing: Drawing) -> list[Label]:
+        if self.options.structures:
+            return chosen_labels(drawing.structures, self.options.structures, self.path)
+        return own_labels(drawing.structures, self.numbers, self.path)
+
+    def _painted(self, drawing: Drawing, labels: Sequence[Label], onto: Grid | None) -> Mask:
+        series = onto.series if onto and isinstance(onto.series, DicomSeries) and not self.series else self.series
+        if series and not self.options.any_series and not _is_drawn_on(drawing, series):
+            raise _other_series(drawing, series)
+        grid = series.grid if series else onto or drawing.own_grid()
+        canvas = Canvas.facing(drawing.normal, grid, series, self.path)
+        ordered = bool(self.options.structures)
+        planes = paint(
+            labels, lambda each: drawing.patches(each, canvas), canvas.stack.shape, ordered=ordered, what=self.path
+        )
+        names = {label.number: label.name for label in labels}
+        mask = Mask(canvas.stack.labels_on_grid(planes), canvas.stack.grid, names, drawing.notes)
+        return replace(align_mask(mask, onto or grid, self.path), grid=onto or grid)
+
+
+def _is_drawn_on(drawing: Drawing, series: DicomSeries) -> bool:
+    if drawing.series_uids and series.uid:
+        return series.uid in drawing.series_uids or bool(drawing.instance_uids & series.instance_uids)
+    frame_uid = series.tags.text("FrameOfReferenceUID")
+    return not (frame_uid and drawing.frame_uids) or frame_uid in drawing.frame_uids
+
+
+def _other_series(drawing: Drawing, series: DicomSeries) -> NnsegError:
+    needed = f"series {list_some(sorted(drawing.series_uids))}" if drawing.series_uids else "another scan"
+    return NnsegError(
+        f"{drawing.path}: it was drawn on {needed}, but its image, {series.path}, is another series. Give the series "
+        "that it was drawn on. If the two are registered, or only their UIDs were changed, pass --any-series."
+    )
