@@ -36,11 +36,11 @@ def write_json(path: Path, value: object) -> None:
 
 
 @contextmanager
-def exclusive_folder(folder: Path, *subfolders: Path) -> Iterator[None]:
+def exclusive_folder(folder: Path, *subfolders: Path, wait: bool = False) -> Iterator[None]:
     """Keep other runs out of `folder`, and clear the partial files that a killed run left in it."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(folder / ".lock").acquire(blocking=False)
+        held = FileLock(folder / ".lock").acquire(blocking=wait)
     except Timeout:
         raise NnsegError(f"{folder}: another nnseg run is writing here. Wait for it, or stop it.") from None
     with held:

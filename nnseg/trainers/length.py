@@ -1,8 +1,10 @@
 """How long a run is: a number of steps, or a time that its schedule stretches to fill."""
 
 import time
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Final, Protocol
+
+_MOST_RESERVED: Final = 0.4
 
 
 class Length(Protocol):
@@ -19,13 +21,16 @@ class Steps:
 
 
 @dataclass(frozen=True, slots=True)
-class Until:
-    """The rest of a run, from `done` on, ends when `time.monotonic()` reaches `deadline_s`."""
+class Timed:
+    """The rest of a run, from `first_step` and `done` on, fills `seconds` but for the time of `reserved_steps`."""
 
-    deadline_s: float
-    done: float = 0.0
-    start_s: float = field(default_factory=time.monotonic)
+    start_s: float
+    seconds: float
+    first_step: int
+    done: float
+    reserved_steps: float
 
     def progress(self, step: int) -> float:
-        share = (time.monotonic() - self.start_s) / max(self.deadline_s - self.start_s, 1e-9)
-        return min(1.0, self.done + (1 - self.done) * share)
+        spent_s = time.monotonic() - self.start_s
+        reserved_s = min(self.reserved_steps * spent_s / (step - self.first_step), _MOST_RESERVED * self.seconds)
+        return self.done + (1 - self.done) * spent_s / (self.seconds - reserved_s)

@@ -1,6 +1,5 @@
 """Prepared cases on disk, memory-mapped, so that a patch costs only its own voxels."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 from nnseg.datasets.case import Case
 from nnseg.imaging.grid import Box
-from nnseg.imaging.image import Image
 from nnseg.plans.plan import Configuration, DataPlan
 from nnseg.preprocessing.pipeline import prepare, prepare_labels
 from nnseg.runtime.files import atomic_path
@@ -34,23 +32,18 @@ class CachedCase:
         return self.stem.with_suffix(f".{part}.npy")
 
 
-def cache_key(data: DataPlan, configuration: Configuration) -> str:
-    return hash_text(_LAYOUT_VERSION, data.model_dump_json(), repr(configuration.spacing_mm))[:16]
+def cache_key(data: DataPlan, configuration: Configuration) -> Path:
+    """Return a folder for the plan, and in it one for the spacing."""
+    return Path(hash_text(_LAYOUT_VERSION, data.model_dump_json())[:16], hash_text(repr(configuration.spacing_mm))[:16])
 
 
-def cache_case(
-    case: Case,
-    stem: Path,
-    data: DataPlan,
-    configuration: Configuration,
-    extend: Callable[[Case, Image], Image] | None = None,
-) -> CachedCase:
+def cache_case(case: Case, stem: Path, data: DataPlan, configuration: Configuration) -> CachedCase:
     """Prepare `case` under `stem`, which names its content, unless it is there already."""
     cached = CachedCase(case.name, stem)
     if all(cached.path(part).exists() for part in ("image", "labels", "places")):
         return cached
     image = case.read_image()
-    prepared = prepare(extend(case, image) if extend else image, data, configuration, case.name)
+    prepared = prepare(image, data, configuration, case.name)
     labels = _as_indices(prepare_labels(case.read_mask(image.grid), prepared), data)
     places = _sample_places(labels, [index for index, value in enumerate(stored_labels(data)) if value > 0])
     for part, array in (("image", prepared.voxels), ("labels", labels[None]), ("places", places)):

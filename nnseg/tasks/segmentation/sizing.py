@@ -32,14 +32,13 @@ _MOST_TRIALS: Final = 4
 
 
 @dataclass(frozen=True, slots=True)
-class _Rung:
+class Rung:
     configuration: Configuration
     least_steps: int
 
 
-def fit_to_steps(planned: Configuration, survey: Survey, steps: int) -> Configuration:
+def fit_to_steps(rungs: Sequence[Rung], steps: int) -> Configuration:
     """Return the size for a run of `steps`, the same on every machine."""
-    rungs = list(_ladder(planned, survey))
     for rung in rungs:
         is_long_enough = steps >= rung.least_steps or rung.least_steps == _STEPS_FOR_PATCH
         if is_long_enough and math.prod(rung.configuration.patch_size) <= _PATCH_VOXELS_PER_STEP * steps:
@@ -47,11 +46,8 @@ def fit_to_steps(planned: Configuration, survey: Survey, steps: int) -> Configur
     return rungs[-1].configuration
 
 
-def fit_to_time(
-    planned: Configuration, survey: Survey, seconds: float, time_step: Callable[[Configuration], float]
-) -> Configuration:
+def fit_to_time(rungs: Sequence[Rung], seconds: float, time_step: Callable[[Configuration], float]) -> Configuration:
     """Return the size for a run of `seconds`. It times the smallest, then each size that the last timing promises."""
-    rungs = list(_ladder(planned, survey))
     chosen = len(rungs) - 1
     for _ in range(_MOST_TRIALS):
         seconds_per_work = time_step(rungs[chosen].configuration) / step_work(rungs[chosen].configuration)
@@ -59,6 +55,13 @@ def fit_to_time(
         if step_work(rungs[chosen].configuration) <= 2 * step_work(rungs[timed].configuration):
             break
     return rungs[chosen].configuration
+
+
+def with_architecture(configuration: Configuration, architecture: Architecture) -> Configuration:
+    """Pad the patch so that `architecture` divides it, and leaves its norms more than one voxel."""
+    stride = np.prod(architecture.strides, axis=0)
+    patch = np.maximum(np.ceil(configuration.patch_size / stride), 2) * stride
+    return configuration.model_copy(update={"architecture": architecture, "patch_size": tuple(map(int, patch))})
 
 
 def step_work(configuration: Configuration) -> float:
@@ -83,29 +86,32 @@ def describe_changes(planned: Configuration, used: Configuration) -> list[str]:
     return [f"{name} from {sizes(old)} to {sizes(new)}" for name, (old, new) in pairs.items() if old != new]
 
 
-def _first_that_fits(rungs: Sequence[_Rung], work: float) -> int:
+def _first_that_fits(rungs: Sequence[Rung], work: float) -> int:
     fitting = (index for index, rung in enumerate(rungs) if step_work(rung.configuration) * rung.least_steps <= work)
     return next(fitting, len(rungs) - 1)
 
 
-def _ladder(planned: Configuration, survey: Survey) -> Iterator[_Rung]:
-    """Yield ever smaller configurations."""
+def ladder(planned: Configuration, survey: Survey, *, keep_network: bool = False) -> Iterator[Rung]:
+    """Yield ever smaller configurations. Weights to start from need their network kept."""
     current = planned
     while current.batch_size > _least_batch(planned, planned.patch_size):
-        yield _Rung(current, _STEPS_FOR_LARGER_BATCH)
+        yield Rung(current, _STEPS_FOR_LARGER_BATCH)
         batch_size = max(current.batch_size // 2, _least_batch(planned, planned.patch_size))
         current = current.model_copy(update={"batch_size": batch_size})
-    yield _Rung(current, _STEPS_FOR_FULL_WIDTH)
-    features = tuple(max(min(width, _LEAST_FEATURES), width // 2) for width in planned.architecture.features)
-    current = current.model_copy(update={"architecture": current.architecture.model_copy(update={"features": features})})
-    yield _Rung(current, _STEPS_FOR_PATCH)
+    if not keep_network:
+        yield Rung(current, _STEPS_FOR_FULL_WIDTH)
+        features = tuple(max(min(width, _LEAST_FEATURES), width // 2) for width in planned.architecture.features)
+        architecture = current.architecture.model_copy(update={"features": features})
+        current = current.model_copy(update={"architecture": architecture})
+    yield Rung(current, _STEPS_FOR_PATCH)
     narrow = current
     for spacing_mm, patch in _smaller_patches(planned, survey):
         smaller = _reshaped(narrow, spacing_mm, patch)
+        smaller = with_architecture(smaller, planned.architecture) if keep_network else smaller
         smaller = smaller.model_copy(update={"batch_size": _least_batch(planned, smaller.patch_size)})
         if step_work(smaller) < step_work(current):
             current = smaller
-            yield _Rung(current, _STEPS_FOR_PATCH)
+            yield Rung(current, _STEPS_FOR_PATCH)
 
 
 def _least_batch(planned: Configuration, patch: Sequence[int]) -> int:

@@ -1,6 +1,7 @@
 """How large the labelled structures are and where they lie, from a few masks. Training is sized by it."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from nnseg.runtime.parallel import run_cases
 _MOST_CASES: Final = 12
 _LEAST_SIDE_OFFSET: Final = 0.15  # From the centre of all labels, as a share of their extent.
 _LEAST_AGREEMENT: Final = 0.8
+_SLICES_PER_CHORD: Final = 2  # Slices that lie closer than this show much the same.
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,7 @@ class Survey:
     chord_mm: tuple[float, ...]  # The mean length of a straight path through the thinnest label.
     extent_mm: tuple[float, ...]  # Of all labels together.
     sided: tuple[bool, ...]  # Whether some label keeps to one side of the others, as a left kidney does.
+    read_s: float = 0  # For one case, with the others beside it.
 
     def patches_per_case(self, configuration: Configuration) -> float:
         """Return how many patches it takes to see a case's labels once."""
@@ -41,9 +44,6 @@ class Survey:
         return math.prod(np.maximum(1, self.extent_mm[-len(reach_mm) :] / reach_mm).tolist())
 
 
-_SLICES_PER_CHORD: Final = 2  # Slices that lie closer than this show much the same.
-
-
 @dataclass(frozen=True, slots=True)
 class _Shapes:
     extent_mm: NDArray
@@ -53,6 +53,7 @@ class _Shapes:
 
 def survey_labels(positives: Sequence[Case], data: DataPlan) -> Survey:
     picked = positives[:: -(-len(positives) // _MOST_CASES)]
+    start_s = time.monotonic()
     measured = [shapes for shapes in run_cases(lambda case: _measure(case, data), picked, stage="")[0] if shapes]
     if not measured:
         return Survey((1e-3,) * 3, (1e-3,) * 3, (True,) * 3)
@@ -66,6 +67,7 @@ def survey_labels(positives: Sequence[Case], data: DataPlan) -> Survey:
         tuple(np.min([np.median(each, axis=0) for each in chords_mm.values()], axis=0).tolist()),
         tuple(np.median([shapes.extent_mm for shapes in measured], axis=0).tolist()),
         tuple((np.abs(agreement) >= _LEAST_AGREEMENT).any(axis=0).tolist()),
+        (time.monotonic() - start_s) / len(picked),
     )
 
 

@@ -1,0 +1,30 @@
+# Each target sets up its own virtual environment in .venv. Choose the interpreter with `make PYTHON=python3.12 ...`.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test check
+
+demo: .venv/installed
+	$(BIN)/nnseg demo -o demo
+
+test: check
+	$(BIN)/pytest
+
+check: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+# PyRadiomics, an oracle, builds only without isolation, with a C compiler, on Python 3.11. Elsewhere its tests skip.
+.venv/installed-for-tests: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[test]' setuptools wheel
+	$(BIN)/python -m pip install --quiet --no-build-isolation 'pyradiomics==3.0.1; python_version < "3.12"'
+	touch $@ .venv/installed

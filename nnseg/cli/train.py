@@ -1,0 +1,103 @@
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from nnseg.cli.terminal import exit_status, say, showing_progress
+from nnseg.runtime.durations import parse_duration, spell_duration
+
+_Several = Parameter(consume_multiple=True)
+_Switch = Annotated[bool, Parameter(negative=())]
+
+
+def train(
+    project: Path,
+    /,
+    *,
+    config: Annotated[list[str] | None, _Several] = None,
+    network: Annotated[list[str] | None, _Several] = None,
+    recipe: str = "default",
+    fold: Annotated[list[int | Literal["all"]] | None, _Several, Parameter(show_choices=False)] = None,
+    budget: str | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    as_planned: _Switch = False,
+    start_from: Path | None = None,
+    patience: float | None = None,
+    tensorboard: _Switch = False,
+    overwrite: _Switch = False,
+    device: str = "auto",
+    precision: Literal["auto", "fp32"] = "auto",
+) -> int:
+    """Train a planned project.
+
+    Each model ends scored on its validation cases, with tuned post-processing, and ranked among the project's models.
+    After Ctrl-C or a crash, the same command resumes.
+
+    Example: `nnseg train project/ --fold 0 --budget 10m`
+
+    Parameters
+    ----------
+    project
+        The folder that `nnseg plan` wrote.
+    config
+        One or more of 2d, 3d_fullres, 3d_lowres and 3d_cascade_fullres. By default 3d_fullres, or 2d for pictures.
+    network
+        One or more of unet, resenc, umamba-bot, umamba-enc and umamba-twin. By default the plan's.
+    recipe
+        default, nnunet (nnU-Net's own training) or paper (Adam at 0.01).
+    fold
+        One or more folds, or `all` for one network trained on every case. By default every fold.
+    budget
+        The wall time of the whole command, such as 90s, 10m or 1h30m.
+    steps
+        The steps of each fold. With the same seed, the weights repeat exactly on one machine.
+    seed
+        Seeds the weights, the sampling and the augmentation.
+    as_planned
+        Keep the plan's patch, batch and width, however short the run.
+    start_from
+        Fine-tune this nnseg model, or nnU-Net results folder or checkpoint.
+    patience
+        Wind down early when validation has not improved for this share of the run, such as 0.2.
+    tensorboard
+        Write TensorBoard logs under PROJECT/runs.
+    overwrite
+        Replace finished weights that were trained with other settings.
+    device
+        auto, cpu, cuda, cuda:N or mps.
+    precision
+        auto takes 16 bits where the device is fast with them.
+    """
+    start_s, budget_s = time.monotonic(), None if budget is None else parse_duration(budget)
+    from nnseg.workflows.train import train
+
+    with showing_progress() as on_progress:
+        trained = train(
+            project,
+            configs=config or (),
+            networks=network or (),
+            recipe=recipe,
+            folds=fold,
+            budget_s=budget_s,
+            steps=steps,
+            seed=seed,
+            as_planned=as_planned,
+            start_from=start_from,
+            patience=patience,
+            tensorboard=tensorboard,
+            overwrite=overwrite,
+            device=device,
+            precision=precision,
+            spent_s=time.monotonic() - start_s,
+            on_progress=on_progress,
+        )
+    for model in trained.models:
+        say(f"{model.name}: {model.steps:,} steps for each fold, in {spell_duration(model.seconds)} of training.")
+        if model.validation_dice is not None:
+            say(f"  Validation Dice {model.validation_dice:.4f}, over {model.validation_cases} case(s).")
+        for note in model.notes:
+            say(f"  {note}")
+        say(f"  See {model.folder / 'report.html'}")
+    return exit_status(done=len(trained.models), failures=trained.failures)

@@ -1,0 +1,86 @@
+"""Training one fold. Every process of a team runs this, on the job that the leader hands out."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nnseg.networks.catalogue import build_network
+from nnseg.networks.compute import Compute
+from nnseg.plans.plan import DataPlan
+from nnseg.tasks.segmentation.cache import CachedCase
+from nnseg.tasks.segmentation.loss import SegmentationLoss
+from nnseg.tasks.segmentation.sampling import Sampler
+from nnseg.tasks.segmentation.settling import Setup
+from nnseg.tasks.segmentation.task import SegmentationTask
+from nnseg.trainers.learner import Learner
+from nnseg.trainers.length import Length, Steps, Timed
+from nnseg.trainers.loop import Run, run_training
+from nnseg.trainers.settings import Settings
+from nnseg.trainers.state import Standing
+from nnseg.trainers.team import Team
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FoldJob:
+    """A timed fold has `seconds`, of which it leaves the time of `reserved_steps` for its validation."""
+
+    settings: Settings
+    setup: Setup
+    data: DataPlan
+    number: int
+    training: Sequence[CachedCase]
+    validation: Sequence[CachedCase]
+    positive_count: int
+    checkpoint: Path
+    seconds: float
+    reserved_steps: float
+    start_weights: Mapping[str, Tensor]
+
+
+def train_fold(
+    job: FoldJob, compute: Compute, team: Team, on_step: Callable[[Standing], None]
+) -> tuple[nn.Module, Standing]:
+    entered_s = time.monotonic()
+    learner = Learner(_fresh_network(job), job.settings.recipe, compute, team)
+    run = Run(learner, job.checkpoint, team, job.settings.patience)
+    length: Length = Steps(job.setup.steps or 1)
+    if not job.setup.steps:
+        now_s = time.monotonic()
+        seconds = max(job.seconds - (now_s - entered_s), job.seconds / 2)
+        length = Timed(now_s, seconds, run.standing.step, run.standing.progress, job.reserved_steps)
+    return learner.network, run_training(run, build_task(job, compute, team), length, on_step)
+
+
+def build_task(job: FoldJob, compute: Compute, team: Team) -> SegmentationTask:
+    recipe, configuration = job.settings.recipe, job.setup.configuration
+
+    def sampler(cases: Sequence[CachedCase]) -> Sampler:
+        per_pass = max(1, job.positive_count) * job.setup.patches_per_case
+        return Sampler(cases, configuration, recipe, job.setup.mirror_axes, per_pass, (job.settings.seed, job.number))
+
+    criterion = SegmentationLoss.on(compute.device, job.data, recipe, batch_dice=configuration.batch_dice)
+    validation = sampler(job.validation) if job.validation else None
+    return SegmentationTask(sampler(job.training), validation, criterion, compute, team)
+
+
+def _fresh_network(job: FoldJob) -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(np.random.default_rng([job.settings.seed, job.number]).integers(2**62)))
+        network: Any = build_network(
+            job.settings.network,
+            job.setup.configuration,
+            input_channels=len(job.data.channels),
+            output_count=job.data.output_count,
+        )
+    own = network.state_dict()
+    fitting = {key: value for key, value in job.start_weights.items() if key in own and own[key].shape == value.shape}
+    network.load_state_dict(fitting, strict=False)
+    if hasattr(getattr(network, "decoder", None), "deep_supervision"):
+        network.decoder.deep_supervision = job.settings.recipe.deep_supervision
+    return network

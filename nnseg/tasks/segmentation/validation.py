@@ -1,0 +1,99 @@
+"""Out-of-fold masks, their scores, and the post-processing that is tuned on them."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+import numpy as np
+
+from nnseg.datasets.case import Case, Found
+from nnseg.datasets.pairing import Pair, pair_masks
+from nnseg.evaluation.overlap import dice_by_label
+from nnseg.imaging.io import write_mask
+from nnseg.imaging.sources import VolumeFile
+from nnseg.inference.card import CARD_NAME, ModelCard
+from nnseg.inference.model import Model
+from nnseg.inference.tiling import Tiling
+from nnseg.plans.plan import DataPlan
+from nnseg.postprocessing.tuning import tune_steps
+from nnseg.preprocessing.pipeline import Prepared
+from nnseg.runtime.errors import Failure
+from nnseg.runtime.parallel import attempt, map_ahead, run_cases
+from nnseg.runtime.progress import OnProgress, Progress
+from nnseg.tasks.segmentation.cache import CachedCase
+from nnseg.tasks.segmentation.records import ModelFolder, Summary
+from nnseg.tasks.segmentation.settling import Setup
+from nnseg.trainers.budget import Budget
+
+_FORWARD_SHARE: Final = 0.33  # Of a training step.
+
+
+def cost_in_steps(cases: Sequence[CachedCase], setup: Setup) -> float:
+    """Return how many training steps take as long as the network needs for `cases`."""
+    patch = (1, *setup.configuration.patch_size)[-3:]
+    tiles = sum(math.prod(map(len, Tiling(case.array("labels").shape[1:], patch).starts)) for case in cases)
+    return tiles * 2 ** len(setup.mirror_axes) * _FORWARD_SHARE / setup.configuration.batch_size
+
+
+def predict_cases(
+    model: Model, cases: Sequence[Case], folder: ModelFolder, budget: Budget, stage: str, on_progress: OnProgress
+) -> list[Failure]:
+    """Write raw masks: the first in any event, and the others while `budget` lasts."""
+
+    def prepare(case: Case) -> Prepared | Failure:
+        return attempt(case.name, lambda: model.prepare(case.read_image(), what=case.name, check=False))
+
+    def segment(name: str, prepared: Prepared) -> None:
+        write_mask(model.segment(prepared, mirror_axes=model.card.mirror_axes), folder.mask_path(name))
+
+    failures = []
+    for done, (case, prepared) in enumerate(zip(cases, map_ahead(prepare, cases, workers=1), strict=True), start=1):
+        outcome = (
+            prepared if isinstance(prepared, Failure) else attempt(case.name, partial(segment, case.name, prepared))
+        )
+        failures += [outcome] if outcome else []
+        on_progress(Progress(stage, done, len(cases)))
+        if budget.left_s <= 0:
+            break
+    return failures
+
+
+def score_and_tune(
+    folder: ModelFolder, cases: Sequence[Case], inputs: str, on_progress: OnProgress
+) -> tuple[Summary, list[Failure]]:
+    """Score the masks of `cases`, and store in the model the post-processing that they favour."""
+    if not cases:
+        return Summary(inputs=inputs, dice={}, accuracy=None, notes=()), []
+    card = ModelCard.load(folder.path / CARD_NAME)
+    predictions = Found(tuple(replace(case, mask=VolumeFile(folder.mask_path(case.name))) for case in cases))
+    pairs = pair_masks(predictions, Found(tuple(cases)), ignore_label=card.data.ignore_label).pairs
+    scored, failures = run_cases(lambda pair: _score(pair, card.data), pairs, stage="Scoring", on_progress=on_progress)
+    tuning = tune_steps(pairs, on_progress=on_progress)
+    card.model_copy(update={"postprocessing": tuning.steps}).save(folder.path / CARD_NAME)
+    right = (tuning.after.sensitivity or 0) * tuning.positives + (tuning.after.specificity or 0) * tuning.negatives
+    accuracy = right / tuning.done if tuning.done else None
+    return Summary(inputs=inputs, dice=dict(scored), accuracy=accuracy, notes=tuning.notes), failures
+
+
+def mean_dice(dice: Mapping[str, Mapping[int, float]], cases: Collection[str] | None = None) -> float | None:
+    """Return the mean over labels of each label's mean over the cases that have it."""
+    gathered = defaultdict(list)
+    for case in dice if cases is None else cases:
+        for label, value in dice[case].items():
+            gathered[label].append(value)
+    return statistics.fmean(map(statistics.fmean, gathered.values())) if gathered else None
+
+
+def _score(pair: Pair, data: DataPlan) -> tuple[str, dict[int, float]]:
+    prediction, reference = pair.read()
+    if not data.has_regions:
+        return pair.name, dice_by_label(prediction.labels, reference.labels)
+    dice = {}
+    for label in data.labels:
+        predicted, true = (np.isin(mask.labels, label.covered).view(np.uint8) for mask in (prediction, reference))
+        dice |= {label.value: value for value in dice_by_label(predicted, true).values()}
+    return pair.name, dice

@@ -1,0 +1,154 @@
+"""`nnseg train`: from a planned project to scored and ranked models."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+from pydantic import ValidationError
+
+from nnseg.inference.card import Fold
+from nnseg.networks.catalogue import require_known_network
+from nnseg.networks.compute import Compute, Precision, choose_compute
+from nnseg.plans.plan import Plan
+from nnseg.plans.project import Project
+from nnseg.runtime.errors import Failure, NnsegError
+from nnseg.runtime.progress import OnProgress, ignore_progress
+from nnseg.runtime.stored import describe_invalid
+from nnseg.tasks.segmentation.concluding import TrainedModel, conclude, rank_models
+from nnseg.tasks.segmentation.fold import train_fold
+from nnseg.tasks.segmentation.model_run import ModelRun
+from nnseg.tasks.segmentation.session import Session
+from nnseg.tasks.segmentation.starting import StartingModel
+from nnseg.trainers.budget import Budget
+from nnseg.trainers.recipe import Recipe, find_recipe
+from nnseg.trainers.settings import Settings
+from nnseg.trainers.team import Team, join_team
+from nnseg.trainers.watching import require_tensorboard
+
+logger = logging.getLogger(__name__)
+
+_REPORT_S: Final = 2.5  # Kept back from the budget for the page and the kernels that only validation uses.
+
+
+@dataclass(frozen=True, slots=True)
+class Trained:
+    """`models` are best first. Under torchrun, only the first process gets them."""
+
+    models: tuple[TrainedModel, ...] = ()
+    failures: tuple[Failure, ...] = ()
+
+
+def train(
+    project: str | Path,
+    *,
+    configs: Sequence[str] = (),
+    networks: Sequence[str] = (),
+    recipe: str | Recipe = "default",
+    folds: Sequence[Fold] | None = None,
+    budget_s: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    as_planned: bool = False,
+    start_from: str | Path | None = None,
+    patience: float | None = None,
+    tensorboard: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    precision: Precision = "auto",
+    spent_s: float = 0,
+    on_progress: OnProgress = ignore_progress,
+) -> Trained:
+    """Train each network in each configuration, on every fold or on `folds`. A stopped run resumes.
+
+    `budget_s` is the wall time of it all, of which the caller has used `spent_s`. `steps` counts for each fold.
+    """
+    if budget_s is not None and steps is not None:
+        raise NnsegError("A run has one length. Give --budget or --steps, not both.")
+    if tensorboard:
+        require_tensorboard()
+    begun, compute = Budget.of(-spent_s), choose_compute(device, precision)
+    with join_team(compute.device) as team, ExitStack() as held:
+        if not team.leads:
+            return _follow(compute, team)
+        opened = Project.open(project)
+        start = StartingModel.open(Path(start_from)) if start_from else None
+        variants = _variants(opened.plan, configs, networks, start)
+        session = Session(
+            project=opened,
+            cases={case.name: case for case in opened.read_cases(on_progress)},
+            compute=compute,
+            team=team,
+            on_progress=on_progress,
+            start=start,
+            overwrite=overwrite,
+            tensorboard=tensorboard,
+        )
+        chosen = session.choose_folds(folds)
+        shared = {
+            "recipe": find_recipe(recipe),
+            "inputs": session.inputs,
+            "steps": steps,
+            "fold_budget_s": budget_s and round(budget_s / len(variants) / len(chosen), 6),
+            "as_planned": as_planned,
+            "start_from": start and start.stored.content_hash(),
+            "seed": seed,
+            "patience": patience,
+        }
+        runs = [ModelRun(session, _settings(*variant, shared), chosen) for variant in variants]
+        for run in runs:
+            held.enter_context(run.holding_folds())
+            run.require_nothing_lost()
+        # Time that earlier runs of this command trained for is not spent again.
+        share_left = sum(run.work_left() for run in runs) / len(runs) / len(chosen)
+        models = _train_all(runs, begun.less(-budget_s * share_left) if budget_s else Budget())
+        team.from_leader(None)
+        order = rank_models(session)
+    models.sort(key=lambda model: (*order, model.name).index(model.name))
+    return Trained(tuple(models), tuple(dict.fromkeys(failure for run in runs for failure in run.failures)))
+
+
+def _train_all(runs: Sequence[ModelRun], budget: Budget) -> list[TrainedModel]:
+    logger.info("Training on %s.", runs[0].session.compute)
+    models, budget = [], budget.less(_REPORT_S)
+    for index, run in enumerate(runs):
+        run.train(budget.share(run.work_left(), sum(later.work_left() for later in runs[index:])))
+        models.append(conclude(run))
+    return models
+
+
+def _follow(compute: Compute, team: Team) -> Trained:
+    while job := team.from_leader(None):
+        train_fold(job, compute, team, lambda standing: None)
+    return Trained()
+
+
+def _variants(
+    plan: Plan, configs: Sequence[str], networks: Sequence[str], start: StartingModel | None
+) -> list[tuple[str, str]]:
+    """Return each (configuration, network) to train."""
+    configs = configs or ["3d_fullres" if "3d_fullres" in plan.configurations else "2d"]
+    networks = networks or [start.stored.card.network if start else plan.network]
+    for config in configs:
+        if config not in plan.configurations:
+            raise NnsegError(
+                f"The plan has no configuration '{config}'. Choose among {', '.join(plan.configurations)}. "
+                "Low resolution and the cascade are planned only where a patch shows too little of a scan."
+            )
+        if start:
+            start.require_fit(plan.data, plan.configurations[config])
+    for network in networks:
+        require_known_network(network)
+        if start and network != start.stored.card.network:
+            raise NnsegError(f"{start.stored.source}: it is a {start.stored.card.network}. Leave out --network.")
+    return list(dict.fromkeys(itertools.product(configs, networks)))
+
+
+def _settings(configuration: str, network: str, shared: dict[str, Any]) -> Settings:
+    try:
+        return Settings(configuration=configuration, network=network, **shared)
+    except ValidationError as error:
+        raise NnsegError(f"An option is out of range: {describe_invalid(error)}.") from None
