@@ -13,6 +13,7 @@ from nnseg.datasets.case import Case, Found
 from nnseg.datasets.cells import DateOrder, is_blank
 from nnseg.datasets.cohorts import cohort_name
 from nnseg.datasets.table import Table, column_key
+from nnseg.imaging.io import known_ending
 from nnseg.imaging.opening import open_images, open_mask
 from nnseg.imaging.options import ReadOptions
 from nnseg.imaging.sources import ImageSource
@@ -25,6 +26,7 @@ _KNOWN: Final = ("case", "mask", "patient", "status", "cohort", "site", "date", 
 _PATIENT_SPELLINGS: Final = ("patient", "patient_id", "patientid", "subject", "subject_id")
 # What Windows, macOS or Linux would not take as one visible file's name.
 _UNSAFE_NAME: Final = re.compile(r'[\\/:*?"<>|\x00-\x1f]|^\.|^(con|prn|aux|nul|com\d|lpt\d)$', re.IGNORECASE)
+_FOLDERS: Final = re.compile(r"[^\W\d]{3}\w*[\\/]\w")
 _MOST_NAME_BYTES: Final = 200
 
 
@@ -36,8 +38,13 @@ def channel_columns(table: Table) -> dict[str, str]:
 
 
 def _holds_paths(table: Table, column: str) -> bool:
-    paths = (resolve_path(text, table.path.parent) for text in table.texts(column) if text.strip("."))
-    return any(os.path.exists(path) for path in paths)  # noqa: PTH110 - pathlib raises on text too long for a name.
+    if column_key(column) in ("image_id", "image_uid"):
+        return False
+    return any(
+        known_ending(Path(text)) or _FOLDERS.search(text) or os.path.exists(resolve_path(text, table.path.parent))  # noqa: PTH110
+        for text in table.texts(column)
+        if not is_blank(text)
+    )
 
 
 def resolve_path(text: str, folder: Path) -> Path:
@@ -56,7 +63,7 @@ def read_cases(
     images = channel_columns(table)
     if not images and needs != "masks":
         raise NnsegError(
-            f"{table.path}: it has no column 'image', nor one such as 'image_CT' that names files that exist. "
+            f"{table.path}: it has no column 'image', nor one such as 'image_CT' that names files. "
             f"Its columns are {list_some(table.columns, most=20)}. Give paths relative to the table, or absolute."
         )
     if needs != "images" and not table.find("status"):

@@ -64,7 +64,7 @@ def parse_yes_no(texts: Sequence[str]) -> list[bool | None]:
     >>> parse_yes_no(["Yes", "0", "", "negative"])
     [True, False, None, False]
     """
-    codes = [text.casefold() for text in texts]
+    codes = [text.casefold() if is_blank(text) else text.casefold().removesuffix(".") for text in texts]
     # Beside a plus, a dash says no. Elsewhere it says that nothing was entered.
     no = _NO | {"-", "–", "−"} if "+" in codes else _NO
     for index, code in enumerate(codes):

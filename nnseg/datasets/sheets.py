@@ -15,6 +15,7 @@ from nnseg.runtime.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS
 from nnseg.runtime.tables import unescape_cell
 
 WORKBOOK_ENDINGS: Final = (".xlsx", ".xlsm")
+_ENCODINGS: Final = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS: Final = ",;\t|"
 _INVISIBLE: Final = re.compile("[\ufeff\u200b\u200e\u200f\u202a-\u202e\x1a]")
 _TEXT_FORMULA: Final = re.compile(r'="([^"]*)"')  # How exports keep Excel from dropping leading zeros.
@@ -45,7 +46,8 @@ def _require_within_limit(count: int, limit: int, unit: str, path: Path) -> None
 def _splittings(path: Path) -> list[Sheet]:
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=100)
+    decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if decoded is None or "\0" in (text := _INVISIBLE.sub("", str(decoded))):
         raise NnsegError(f"{path}: it is neither CSV text nor an .xlsx workbook. Save it as XLSX, or as CSV in UTF-8.")
     return [_split(text, separator) for separator in _SEPARATORS if separator in text or separator == ","]

@@ -3,6 +3,7 @@
 import datetime
 import re
 import statistics
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -85,7 +86,7 @@ class Table:
     def _parsed(self, name: str, parse: Callable[[Sequence[str]], Parsed]) -> Parsed:
         texts = self.texts(name)
         try:
-            return parse(texts)
+            return parse([unicodedata.normalize("NFKC", text) for text in texts])  # Full-width digits and letters.
         except CellError as error:
             place = f"{self.place(error.index)}, column '{self.require(name)}'"
             raise NnsegError(f"{place}: '{texts[error.index]}' {error}") from None

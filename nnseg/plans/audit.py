@@ -1,7 +1,6 @@
 """What looks odd in a data set, though it can be trained on."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
@@ -21,6 +20,7 @@ _OUTLYING_DEVIATIONS: Final = 4.0
 _OUTLYING_SPACING_RATIO: Final = 2.5
 _OUTLYING_INTENSITY_RATIO: Final = 5.0
 _OUTLYING_HU: Final = 300.0
+_MOST_LISTED_SINGLY: Final = 10
 _RARE_SHARE: Final = 0.05
 
 
@@ -73,6 +73,13 @@ def _odd_ranges(surveys: Sequence[Survey], index: int, modality: Modality) -> It
     spreads = [survey.spreads[index] for survey in surveys]
     widths = [math.log(max(spread.high - spread.low, 1e-9)) for spread in spreads]
     median, odd = _outliers(widths, least_distance=math.log(_OUTLYING_INTENSITY_RATIO))
+    if len(odd) > _MOST_LISTED_SINGLY:
+        detail = (
+            f"In channel '{modality.channel}', {len(odd)} scans span over {_OUTLYING_INTENSITY_RATIO:g} times more or "
+            f"less than the median, {math.exp(median):g}. Normalising each scan on its own evens that out."
+        )
+        yield Finding("Outlying intensity", tuple(surveys[position].name for position in odd), detail)
+        return
     for position in odd:
         yield Finding(
             "Outlying intensity",
@@ -114,7 +121,7 @@ def _rare_labels(surveys: Sequence[Survey], labels: Sequence[Label]) -> Iterator
 
 def _renamed_labels(surveys: Sequence[Survey]) -> Iterator[Finding]:
     for value, names in sorted(names_by_label(surveys).items()):
-        if len(Counter(map(str.casefold, names))) > 1:
+        if len(set(map(str.casefold, names))) > 1:
             detail = f"Label {value} is called {list_some(names)}. If these differ, choose with --structures."
             yield Finding("One label with several names", (), detail)
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 from nnseg.datasets.case import Case, Found
 from nnseg.datasets.cells import DateOrder
 from nnseg.datasets.cohorts import CohortRule, assign_cohorts, is_test
-from nnseg.datasets.layouts import Dataset, open_dataset
+from nnseg.datasets.layouts import Dataset, mask_folders, open_dataset
 from nnseg.imaging.options import ReadOptions
 from nnseg.runtime.errors import list_some
 from nnseg.runtime.hashing import hash_files, hash_text
@@ -29,7 +29,8 @@ class Origin(Value):
 
     def locate(self, project: Path) -> Path:
         beside = Path(os.path.normpath(project.resolve() / self.relative_path))
-        return beside if beside.exists() else Path(self.absolute_path)
+        is_there = beside.is_file() or mask_folders(beside) or (beside / "dataset.json").is_file()
+        return beside if is_there else Path(self.absolute_path)
 
     def open(self, path: Path) -> Dataset:
         dataset = open_dataset(path, self.reading, date_order=self.date_order, dated=bool(self.cohorts.test_from))

@@ -71,9 +71,8 @@ def shows_hounsfield(spread: Spread) -> bool:
 
 def rules_out_hounsfield(spread: Spread) -> bool:
     """A crop inside an organ may have neither air nor fat, and is no evidence either way."""
-    return not shows_hounsfield(spread) and (
-        spread.median > 400 or spread.high > 2000 or -30 < spread.low <= 0 <= spread.median < 10
-    )
+    starts_at_zero = spread.low == 0 and (spread.median < 10 or spread.high >= 250)  # As MR and 8-bit windows do.
+    return not shows_hounsfield(spread) and (starts_at_zero or spread.median > 400 or spread.high > 600)
 
 
 def _from_tags(surveys: Sequence[Survey], index: int) -> tuple[str, str] | None:

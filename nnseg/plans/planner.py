@@ -13,6 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Final
 
+import numpy as np
+
 from nnseg.datasets.labels import Label
 from nnseg.plans.fingerprint import Fingerprint
 from nnseg.plans.modality import Modality
@@ -43,7 +45,8 @@ class Planner:
             "labels": {"background": 0} | {f"label {number}": number for number in range(1, len(labels) + 1)},
             "numTraining": len(fingerprint.spacings),
         }
-        plans = self._ask({"dataset": dataset, "fingerprint": fingerprint.model_dump(), "gpu_memory_gb": gpu_memory_gb})
+        measured = fingerprint.model_dump() | {"spacings": _spacings_to_plan_by(fingerprint)}
+        plans = self._ask({"dataset": dataset, "fingerprint": measured, "gpu_memory_gb": gpu_memory_gb})
         data = data_plan_from(plans, dataset)
         channels = tuple(
             channel.model_copy(update={"name": modality.channel})
@@ -67,6 +70,14 @@ class Planner:
             f"nnU-Net's planner failed ({cause}). Check that the scans' spacings and sizes are right, "
             "and that `pip check` finds nnunetv2 and torch in order."
         )
+
+
+def _spacings_to_plan_by(fingerprint: Fingerprint) -> list[list[float]]:
+    """nnU-Net knows single slices by an enormous thickness, whichever way they lie."""
+    spacings_mm = np.array(fingerprint.spacings)
+    flat = np.flatnonzero(np.median(fingerprint.shapes_after_crop, axis=0) == 1)
+    spacings_mm[:, flat[:1]] = 999 * spacings_mm.max()
+    return spacings_mm.tolist()
 
 
 @contextmanager

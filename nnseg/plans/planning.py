@@ -1,6 +1,6 @@
 """From an opened data set to everything that a project holds, before any of it is written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -103,7 +103,9 @@ def choose_folds(examined: Examined, *, count: int, seed: int) -> Folds:
     }
     if cohorts[VALIDATION]:
         splits: tuple[Split, ...] = (Split(cohorts[TRAIN], cohorts[VALIDATION]),)
-        return Folds(splits, "There is one split, as the table's cohort column gives it.", _caveats(examined, splits))
+        return Folds(
+            splits, "There is one split, as the table's cohort column gives it.", tuple(_caveats(examined, splits))
+        )
     numbers = examined.patients.numbers
     members = [
         Member(name=each.name, patient=numbers[each.name], labels=tuple(each.label_voxels), site=each.case.site)
@@ -115,7 +117,7 @@ def choose_folds(examined: Examined, *, count: int, seed: int) -> Folds:
         return Folds((), "There are no folds.", (caveat,))
     fewer = f"Only {len(splits)} patients have a label, so there are {len(splits)} folds instead of {count}."
     how = f"The {len(splits)} folds keep each patient on one side, and are balanced for positives, labels and sites."
-    return Folds(splits, how, ((fewer,) if len(splits) < count else ()) + _caveats(examined, splits))
+    return Folds(splits, how, ((fewer,) if len(splits) < count else ()) + tuple(_caveats(examined, splits)))
 
 
 def given_folds(examined: Examined, splits: tuple[Split, ...], path: Path) -> Folds:
@@ -123,16 +125,18 @@ def given_folds(examined: Examined, splits: tuple[Split, ...], path: Path) -> Fo
     unused = [survey.name for survey in examined.training if survey.name not in used]
     caveats = (f"{path} leaves out {list_some(unused)}. Delete it and plan again for new folds.",) if unused else ()
     how = f"The folds are your own, from {path.name}, checked for leaks."
-    return Folds(splits, how, caveats + _caveats(examined, splits))
+    return Folds(splits, how, caveats + tuple(_caveats(examined, splits)))
 
 
-def _caveats(examined: Examined, splits: Sequence[Split]) -> tuple[str, ...]:
+def _caveats(examined: Examined, splits: Sequence[Split]) -> Iterator[str]:
     negatives = {survey.name for survey in examined.training if not survey.is_positive}
     patient_count = len({examined.patients.numbers[name] for name in negatives})
     without = [fold for fold, split in enumerate(splits) if negatives.isdisjoint(split.val)]
-    if not negatives or not without:
-        return ()
-    return (
-        f"The {len(negatives)} negative case(s) come from {patient_count} patient(s), and fold {list_some(without)} "
-        "validates on none. Specificity measured on them says little.",
-    )
+    if negatives and without:
+        yield (
+            f"The {len(negatives)} negative case(s) come from {patient_count} patient(s), so some folds validate on "
+            f"none ({list_some(without)}). Specificity measured on them says little."
+        )
+    blank = [survey.name for survey in examined.surveys if not survey.case.patient]
+    if 0 < len(blank) < len(examined.surveys):
+        yield f"The table gives no patient for {list_some(blank)}. Fill it in, or their other scans may cross folds."

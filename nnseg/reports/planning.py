@@ -23,6 +23,7 @@ from nnseg.runtime.errors import list_some
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.tables import Row
 
+CASES_TABLE: Final = "planned_cases"
 _TYPICAL_SHOWN: Final = 4
 _FLAGGED_SHOWN: Final = 4
 
@@ -52,7 +53,7 @@ def write_plan_page(
             Table(
                 "Every usable case. Sizes are left-right, front-back, head-foot.",
                 _cases(examined, folds),
-                "planned_cases",
+                CASES_TABLE,
                 most_rows=20,
             )
         ],
@@ -155,7 +156,7 @@ def _audit(examined: Examined) -> Section:
     if not examined.findings:
         sought = "duplicates, outlying spacing or intensity, rare labels and masks off their image"
         return Section("Audit", [*blocks, Text(f"The usable cases were checked for {sought}. None was found.")])
-    rows = [{"finding": each.kind, "cases": list_some(each.cases), "detail": each.detail} for each in examined.findings]
+    rows = [{"finding": each.kind, "detail": each.detail, "cases": ", ".join(each.cases)} for each in examined.findings]
     first_of_kind = {each.kind: each.cases[0] for each in reversed(examined.findings) if each.cases}
     flagged = [survey for survey in examined.training if survey.name in first_of_kind.values()]
     blocks.append(Table("Worth a look. These cases are still used.", rows, most_rows=len(rows)))
