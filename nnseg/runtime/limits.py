@@ -23,6 +23,13 @@ def require_voxels_within_limit(count: int, what: object) -> None:
         )
 
 
+def require_labels_within_limit(count: int, what: object) -> None:
+    if count > MAX_LABELS:
+        raise NnsegError(
+            f"{what}: {count:,} labels is past the limit of {MAX_LABELS:,}. Check that this is a mask and not an image."
+        )
+
+
 def require_memory(size_bytes: int, what: object) -> None:
     """Refuse now what the system would otherwise kill halfway."""
     free_bytes = psutil.virtual_memory().available
