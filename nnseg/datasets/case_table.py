@@ -37,6 +37,10 @@ def channel_columns(table: Table) -> dict[str, str]:
     return ({column: ""} if (column := table.find("image")) else {}) | channels
 
 
+def patient_column(table: Table) -> str | None:
+    return next(filter(None, map(table.find, _PATIENT_SPELLINGS)), None)
+
+
 def _holds_paths(table: Table, column: str) -> bool:
     if column_key(column) in ("image_id", "image_uid"):
         return False
@@ -106,7 +110,7 @@ def _described(
 ) -> list[Case]:
     """Return what each row says about its case, with no file opened."""
     known = {name: table.find(name) for name in _KNOWN}
-    known["patient"] = next(filter(None, map(table.find, _PATIENT_SPELLINGS)), None)
+    known["patient"] = patient_column(table)
     further = [column for column in table.columns if column not in known.values() and column not in images]
     positives = table.yes_no("status") if known["status"] and needs != "images" else [None] * len(table.rows)
     sites: dict[str, str] = {}

@@ -62,7 +62,7 @@ def _structure_row(score: CaseScore, structure: Structure, results: Results) -> 
     if results.steps is not None:
         row |= {"raw_dice": part.raw.overlap.dice, "raw_volume_mm3": score.volume_mm3(structure, "raw")}
     outcome = _OUTCOMES[score.has(structure), score.call(structure)] if score.is_outlined else "not_outlined"
-    return row | {"outcome": outcome, "label_name": results.name_of(structure)}
+    return row | {"outcome": outcome, "label_name": results.name_of(structure), "diagonal_mm": score.diagonal_mm}
 
 
 def _with_details(row: dict[str, object], score: CaseScore) -> Row:
@@ -70,7 +70,7 @@ def _with_details(row: dict[str, object], score: CaseScore) -> Row:
     known = {"patient": case.patient, "cohort": case.cohort, "site": case.site, "group": case.group, "date": case.date}
     row |= {
         "status": "failed" if score.problem else "ok",
-        "message": score.problem,
+        "message": score.problem or " ".join(score.notes),
         "slice_mm": round(score.slice_mm, 4),
     }
     row |= {name: value for name, value in known.items() if value is not None}

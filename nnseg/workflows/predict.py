@@ -45,6 +45,7 @@ def predict(
     inputs: str | Path,
     output: str | Path,
     *,
+    scans: Found | None = None,
     mirror: bool | None = None,
     raw: bool = False,
     folds: Sequence[Fold] | None = None,
@@ -62,12 +63,13 @@ def predict(
     """Segment each scan of `inputs`, a file, a folder tree or a case table, into the folder `output`.
 
     `model` is a project, one model's folder, or an nnU-Net results folder or zip. A case is skipped only where its
-    input, the model, the settings and the written files all have the hashes of an earlier run.
+    input, the model, the settings and the written files all have the hashes of an earlier run. `scans` are the
+    cases of `inputs` to take, where the caller has already opened and chosen them.
     """
     inputs, folder = Path(inputs), OutputFolder(Path(output))
     compute = choose_compute(device, precision)
     stored = open_model(Path(model), folds=folds, checkpoint=checkpoint, trust_trainer=trust_trainer)
-    found = _find_scans(inputs, folder, options)
+    found = _find_scans(inputs, scans, folder, options)
     loaded = Model(stored.card, stored.build_networks(), compute)
     settings = Settings(
         mirror_axes=loaded.mirror_axes(mirror),
@@ -94,12 +96,12 @@ def predict(
         return _run(batch, found, team, facts, on_progress)
 
 
-def _find_scans(inputs: Path, folder: OutputFolder, options: ReadOptions) -> Found:
+def _find_scans(inputs: Path, scans: Found | None, folder: OutputFolder, options: ReadOptions) -> Found:
     if folder.path.is_file() or folder.path.name.lower().endswith((".nii", ".nii.gz")):
         raise NnsegError(f"{folder.path}: the output is a folder, with a mask for each case. Give one with -o.")
     if inputs.resolve() == folder.path.resolve():
         raise NnsegError(f"{inputs}: the masks would lie among the scans. Choose another output with -o.")
-    found = open_scans(inputs, options, skipped=[folder.path])
+    found = scans or open_scans(inputs, options, skipped=[folder.path])
     outputs = [*folder.summaries, *folder.files({*_names(found), *folder.receipted_cases()})]
     require_inputs_spared(outputs, [inputs, *(path for case in found.cases for path in case.files)])
     return found

@@ -36,6 +36,14 @@ _LEAST_SHARE: Final = 0.25  # Of its own budget, what a fold trains for even whe
 _GRACE_S: Final = 30  # Validation may overrun the budget by this much, and then leaves its other cases for a rerun.
 
 
+class FinishedWeightsError(NnsegError):
+    """A run would replace the finished weights in `folder`."""
+
+    def __init__(self, message: str, folder: Path) -> None:
+        super().__init__(message)
+        self.folder = folder
+
+
 @dataclass(frozen=True, slots=True)
 class ModelRun:
     session: Session
@@ -64,9 +72,10 @@ class ModelRun:
     def require_nothing_lost(self, setup: Setup | None = None) -> None:
         if (outdated := self._outdated(setup)) and not self.session.overwrite:
             reasons = list_some(dict.fromkeys(reason for _, reasons in outdated.values() for reason in reasons))
-            raise NnsegError(
+            raise FinishedWeightsError(
                 f"{self.folder.path}: this run would replace finished fold {list_some(outdated)}, which differs in "
-                f"its {reasons}. Use the earlier settings, move that folder away, or pass --overwrite."
+                f"its {reasons}. Use the earlier settings, move that folder away, or pass --overwrite.",
+                self.folder.path,
             )
 
     def train(self, budget: Budget) -> None:
