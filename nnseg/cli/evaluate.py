@@ -73,7 +73,7 @@ def evaluate(
             on_progress=on_progress,
         )
     for line in evaluation.headlines():
-        say(line.replace("\u2060", ""))
+        say(line)
     if evaluation.summary:
         say(f"Report: {output / 'report.html'}")
     return exit_status(done=evaluation.scored_count, failures=evaluation.failures)

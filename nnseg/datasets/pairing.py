@@ -12,6 +12,7 @@ from nnseg.imaging.alignment import TOLERANCE_VOXELS, GridMismatchError, align_m
 from nnseg.imaging.grid import Box, Grid
 from nnseg.imaging.image import Mask
 from nnseg.imaging.sources import MaskSource
+from nnseg.imaging.structures import name_key
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.limits import require_voxels_within_limit
 
@@ -67,7 +68,7 @@ class Pair:
         if case.mask and case.status and reference.labels.any() != (case.status == "positive"):
             state = "empty" if case.status == "positive" else "not empty"
             raise NnsegError(
-                f"{case.mask.path}: the table calls this case {case.status}, but its mask is {state}. Correct one of them."
+                f"{case.mask.path}: the table calls this case {case.status}, but its mask is {state}. Correct either."
             )
         return reference
 
@@ -114,7 +115,7 @@ def _read_both(source: MaskSource, case: Case) -> tuple[Mask, Mask]:
     if source.options.copy_geometry and prediction.grid.shape == reference.grid.shape:
         return replace(prediction, grid=reference.grid), reference
     try:
-        grid = _grid_around(reference.grid, prediction.grid, source.path)
+        grid = _grid_around(reference.grid, prediction.grid, source)
         return align_mask(prediction, grid, source.path), align_mask(reference, grid, case.mask.path)
     except GridMismatchError:
         if not case.channels:
@@ -143,30 +144,29 @@ def _read_onto_file(prediction: MaskSource, reference: MaskSource) -> tuple[Mask
     return mask, reference.read_mask(mask.grid)
 
 
-def _grid_around(reference: Grid, prediction: Grid, what: object) -> Grid:
+def _grid_around(reference: Grid, prediction: Grid, source: MaskSource) -> Grid:
     """Return the reference's grid, grown to hold the prediction's, since either mask may be a crop."""
     corners = prediction.to_patient_mm(prediction.corner_indices()) - reference.affine[:3, 3]
     indices = np.linalg.solve(reference.affine[:3, :3], corners.T).T
     start, stop = np.rint(indices.min(axis=0)).astype(int), np.rint(indices.max(axis=0)).astype(int) + 1
-    is_crop = (
-        sorted(prediction.shape) != sorted(reference.shape)  # At equal size, a shift is a wrong origin.
-        and sorted(stop - start) == sorted(prediction.shape)
+    shares_centres = (
+        sorted(stop - start) == sorted(prediction.shape)
         and np.abs(indices - np.rint(indices)).max() <= TOLERANCE_VOXELS
-        and (np.minimum(stop, reference.shape) > np.maximum(start, 0)).all()
     )
+    # Two files of one size, or that do not touch, have a wrong origin. Two SEG objects just mark other slices.
+    is_touching = (np.minimum(stop, reference.shape) > np.maximum(start, 0)).all()
+    is_crop = _needs_grid(source) or (is_touching and sorted(prediction.shape) != sorted(reference.shape))
     around = Box(tuple(np.minimum(start, 0).tolist()), tuple(np.maximum(stop, reference.shape).tolist()))
-    if not is_crop or around.shape == reference.shape:
+    if not shares_centres or not is_crop or around.shape == reference.shape:
         return reference
-    require_voxels_within_limit(math.prod(around.shape), what)
+    require_voxels_within_limit(math.prod(around.shape), source.path)
     return reference.cropped(around)
 
 
 def _numbered_like(prediction: Mask, names: Mapping[int, str]) -> Mask:
     """Where both files name their structures, the names pair them: SEG and RTSTRUCT number them as they come."""
-    wanted = {name.casefold(): number for number, name in names.items()}
-    numbers = {
-        number: wanted[name.casefold()] for number, name in prediction.names.items() if name.casefold() in wanted
-    }
+    wanted = {name_key(name): number for number, name in names.items()}
+    numbers = {number: wanted[name_key(name)] for number, name in prediction.names.items() if name_key(name) in wanted}
     if all(old == new for old, new in numbers.items()):
         return prediction
     spare = itertools.count(max(*names, *prediction.names) + 1)

@@ -33,11 +33,15 @@ class Agreement:
         }
 
 
-def bland_altman(first: ArrayLike, second: ArrayLike) -> Agreement:
-    """Pairs with a value that is not finite are left out. Limits and intervals need two pairs."""
+def bland_altman(first: ArrayLike, second: ArrayLike, *, in_percent: bool = False) -> Agreement:
+    """Pairs with a value that is not finite are left out. Limits and intervals need two pairs.
+
+    `in_percent` takes each difference as a share of the pair's mean, which must not be 0.
+    """
     both = np.array([first, second], dtype=float)
     both = both[:, np.isfinite(both).all(axis=0)]
     means, differences = both.mean(axis=0), both[0] - both[1]
+    differences = 100 * differences / means if in_percent else differences
     count = len(differences)
     if count < 2:
         return Agreement(means, differences, Estimate(*differences.tolist()))

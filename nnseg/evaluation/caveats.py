@@ -1,10 +1,10 @@
 """What a reader must know before trusting an evaluation's figures."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Final
 
+from nnseg.datasets.cohorts import is_test
 from nnseg.evaluation.groups import ALL, group_title
 from nnseg.evaluation.results import Results
 from nnseg.evaluation.scoring import ANY
@@ -12,12 +12,11 @@ from nnseg.evaluation.summary import Summary
 from nnseg.runtime.errors import list_some
 
 _FEW_PATIENTS: Final = 5
-_DEVELOPMENT_COHORTS: Final = {"train", "validation"}
-_RATE_OF: Final = {"positive": "Sensitivity", "negative": "Specificity"}
 
 
 def find_caveats(results: Results, summary: Summary) -> list[str]:
-    return [*_failures(results), *_labels(results), *_cohorts(results), *_thin_classes(summary), *_intervals(summary)]
+    thin = [*_thin_class(summary, "positive", "sensitivity"), *_thin_class(summary, "negative", "specificity")]
+    return [*_failures(results), *_labels(results), *_cohorts(results), *thin, *_intervals(summary)]
 
 
 def _failures(results: Results) -> Iterator[str]:
@@ -46,34 +45,34 @@ def _labels(results: Results) -> Iterator[str]:
 
 def _cohorts(results: Results) -> Iterator[str]:
     cohorts = {score.case.cohort for score in results.scores if score.case.cohort}
-    if (used := cohorts & _DEVELOPMENT_COHORTS) and cohorts - used:
+    tested = set(filter(is_test, cohorts))
+    if tested and cohorts - tested:
         yield (
-            f"The figures for all cases, sites and slice thicknesses mix test cases with the cohort "
-            f"{' and '.join(sorted(used))}, on which a model may have been fitted or tuned. Quote the test cohorts' rows."
+            "The figures for all cases, sites and slice thicknesses mix test cases with the "
+            f"{' and '.join(sorted(cohorts - tested))} cohort, on which a model may have been fitted or tuned. "
+            "Quote the rows of the test cohorts."
         )
 
 
-def _thin_classes(summary: Summary) -> Iterator[str]:
-    rows = [row for row in summary.detection if row["label"] == ANY and row["stage"] == "raw"]
-    for side, rate in _RATE_OF.items():
-        whole = rows[0]
-        count, patients = whole[f"{side}s"], whole[f"{side}_patients"]
-        if not count:
-            yield f"There is no {side} case, so {rate.lower()} and AUC cannot be measured, and predictive values say nothing."
-            continue
-        if patients < _FEW_PATIENTS:
-            yield f"{_origin(side, count, patients)}. {rate}, accuracy, the predictive values and AUC say little about other patients."
-        kinds = defaultdict(list)
-        for row in rows[1:]:
-            title = group_title(row["group_by"], row["group"])
-            if not row[f"{side}s"]:
-                kinds["absent"].append(title)
-            elif row[f"{side}_patients"] < _FEW_PATIENTS <= patients:
-                kinds["few"].append(f"{title} ({row[f'{side}s']} from {_patients(row[f'{side}_patients'])})")
-        if kinds["absent"]:
-            yield f"These groups have no {side} case, and so no {rate.lower()} or AUC: {'; '.join(kinds['absent'])}."
-        if kinds["few"]:
-            yield f"{rate} says little in these groups, whose {side} cases come from very few patients: {'; '.join(kinds['few'])}."
+def _thin_class(summary: Summary, side: str, rate: str) -> Iterator[str]:
+    whole, *groups = (row for row in summary.detection if row["label"] == ANY and row["stage"] == "raw")
+    count, patients = whole[f"{side}s"], whole[f"{side}_patients"]
+    if not count:
+        yield f"There is no {side} case, so {rate}, the predictive values and AUC cannot be judged."
+        return
+    if patients < _FEW_PATIENTS:
+        yield f"{_origin(side, count, patients)}, so {rate}, the predictive values and AUC say little about others."
+    absent, few = [], []
+    for row in groups:
+        title = group_title(row["group_by"], row["group"])
+        if not row[f"{side}s"]:
+            absent.append(title)
+        elif row[f"{side}_patients"] < _FEW_PATIENTS <= patients:
+            few.append(f"{title} ({row[f'{side}s']} from {_patients(row[f'{side}_patients'])})")
+    if absent:
+        yield f"These groups have no {side} case, and so no {rate} or AUC: {'; '.join(absent)}."
+    if few:
+        yield f"In these groups {rate} says little, as very few patients give the {side} cases: {'; '.join(few)}."
 
 
 def _origin(side: str, count: int, patients: int) -> str:
@@ -90,7 +89,7 @@ def _intervals(summary: Summary) -> Iterator[str]:
     estimates = [(row, "dice") for row in summary.segmentation] + [(row, "auc") for row in summary.detection]
     estimates += [(row, "f1") for row in summary.lesion_detection]
     if any(not math.isnan(row[name]) and math.isnan(row[f"{name}_ci_low"]) for row, name in estimates):
-        yield "A figure with no interval beside it rests on one patient, in all or in one class: none can be had."
+        yield "Where a figure has no interval, none can be had: its cases, or one class of them, come from one patient."
     if any(row[f"{name}_ci_low"] == row[f"{name}_ci_high"] for row, name in estimates):
         yield (
             "Some bootstrap intervals have no width, because every resample gave the same figure, as when no case "

@@ -11,7 +11,7 @@ from nnseg.evaluation.scoring import CaseScore
 ALL: Final = "all"
 _UNKNOWN: Final = "unknown"
 _MOST_THICKNESSES: Final = 5
-_THICKNESS_BANDS_MM: Final = {1.5: "up to 1.5 mm", 3.0: "over 1.5 to 3 mm", math.inf: "over 3 mm"}
+_THICKNESS_BANDS_MM: Final = {1.5: "up to 1.5 mm", 3.0: "1.5 to 3 mm", math.inf: "over 3 mm"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Group:
 
 
 def group_title(by: object, name: object) -> str:
-    return "all cases" if by == ALL else f"{by}: {name}"
+    return "all cases" if by == ALL else f"{name} slices" if str(by).endswith("slice thickness") else f"{by} {name}"
 
 
 def split_groups(scores: Sequence[CaseScore]) -> list[Group]:

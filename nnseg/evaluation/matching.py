@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from nnseg.evaluation.lesions import Lesion, measure_components
 from nnseg.imaging.components import find_components
 from nnseg.imaging.image import Mask
+from nnseg.runtime.errors import NnsegError
 
+MAX_LESIONS: Final = 500_000
 # The rates over which the LUNA16 challenge averages sensitivity (Setio et al. 2017).
 FROC_RATES: Final = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
@@ -26,8 +28,13 @@ class LesionMap:
     owners: NDArray[np.int64]
 
     @classmethod
-    def of(cls, mask: Mask) -> Self:
+    def of(cls, mask: Mask, what: object) -> Self:
         found = find_components(mask.labels)
+        if len(found) > MAX_LESIONS:
+            raise NnsegError(
+                f"{what}: a mask has {len(found):,} separate pieces, past the limit of {MAX_LESIONS:,}. "
+                "Check that it is not an image, or remove its specks with `nnseg postprocess`."
+            )
         starts = np.ravel_multi_index(tuple(found.runs.T[:3]), mask.grid.shape)
         order = np.argsort(starts, kind="stable")
         stops = starts + (found.runs[:, 3] - found.runs[:, 2])

@@ -59,7 +59,8 @@ def _fit_box(points: NDArray, first: int, stop: int, boxes: NDArray, node: int) 
     for index in range(first, stop):
         z, y, x = points[index, 0], points[index, 1], points[index, 2]
         z0, y0, x0, z1, y1, x1 = min(z0, z), min(y0, y), min(x0, x), max(z1, z), max(y1, y), max(x1, x)
-    boxes[node, 0], boxes[node, 1], boxes[node, 2], boxes[node, 3], boxes[node, 4], boxes[node, 5] = z0, y0, x0, z1, y1, x1  # fmt: skip
+    for column, value in enumerate((z0, y0, x0, z1, y1, x1)):
+        boxes[node, column] = value
     return 0 if z1 - z0 >= max(y1 - y0, x1 - x0) else 1 if y1 - y0 >= x1 - x0 else 2
 
 

@@ -8,6 +8,9 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
+from nnseg.runtime.errors import NnsegError
+from nnseg.runtime.limits import MAX_LABELS
+
 _CHUNK_VOXELS: Final = 1 << 19  # Small enough to stay in the processor's cache.
 
 
@@ -35,19 +38,20 @@ def dice_by_label(prediction: NDArray, reference: NDArray) -> dict[int, float]:
     return {label: overlap.dice for label, overlap in overlaps.items() if overlap.reference}
 
 
-def overlap_by_label(prediction: NDArray, reference: NDArray) -> dict[int, Overlap]:
+def overlap_by_label(prediction: NDArray, reference: NDArray, what: object = "This case") -> dict[int, Overlap]:
     """Return the overlap of each label that either map has."""
     if prediction.shape != reference.shape:
         raise ValueError(f"Label maps of shapes {prediction.shape} and {reference.shape} cannot be compared.")
     predicted, true, shared = Counter[int](), Counter[int](), Counter[int]()
-    for (predicted_label, true_label), count in _cross_tabulated(prediction.reshape(-1), reference.reshape(-1)).items():
+    table = _cross_tabulated(prediction.reshape(-1), reference.reshape(-1), what)
+    for (predicted_label, true_label), count in table.items():
         predicted[predicted_label] += count
         true[true_label] += count
         shared[true_label] += count * (predicted_label == true_label)
     return {label: Overlap(predicted[label], true[label], shared[label]) for label in sorted({*predicted, *true} - {0})}
 
 
-def _cross_tabulated(first: NDArray, second: NDArray) -> Counter[tuple[int, int]]:
+def _cross_tabulated(first: NDArray, second: NDArray, what: object) -> Counter[tuple[int, int]]:
     """Count each pair of values. Masks hold long stretches in which neither changes, and each is counted at once."""
     table = Counter[tuple[int, int]]()
     for offset in range(0, first.size, _CHUNK_VOXELS):
@@ -57,4 +61,6 @@ def _cross_tabulated(first: NDArray, second: NDArray) -> Counter[tuple[int, int]
         counts = np.bincount(inverse, np.diff(starts, append=len(one)))
         for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
             table[divmod(key, 1 << 32)] += int(count)
+        if len(table) > MAX_LABELS // 2 and len({label for pair in table for label in pair} - {0}) > MAX_LABELS:
+            raise NnsegError(f"{what}: its masks have over {MAX_LABELS:,} labels. Check that they are not images.")
     return table

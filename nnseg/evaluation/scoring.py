@@ -16,8 +16,6 @@ from nnseg.evaluation.settings import Metrics
 from nnseg.evaluation.surfaces import UNDEFINED, SurfaceScores, diagonal_mm, find_boundaries, score_surfaces
 from nnseg.imaging.grid import Box, Grid, bounding_box
 from nnseg.imaging.image import Mask
-from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.limits import MAX_LABELS
 from nnseg.runtime.parallel import map_ahead
 
 Structure = int | str  # A label's number, or a region's name.
@@ -56,6 +54,7 @@ class CaseScore:
     case: Case
     structures: Mapping[Structure, StructureScore] = field(default_factory=dict)
     names: Mapping[int, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # What the readers had to do.
     voxel_mm3: float = 0.0
     diagonal_mm: float = math.nan
     slice_mm: float = math.nan
@@ -129,6 +128,7 @@ def score_case(
         case=case,
         structures=structures,
         names={**raw.names, **reference.names},
+        notes=raw.notes + reference.notes,
         voxel_mm3=grid.voxel_volume_mm3,
         diagonal_mm=diagonal_mm(grid),
     )
@@ -152,13 +152,8 @@ def _score_labels(
     masks: Sequence[Mask], image_grid: Grid, metrics: Metrics, workers: int, what: object
 ) -> dict[int, StructureScore]:
     reference, *predictions = masks
-    overlaps = [overlap_by_label(prediction.labels, reference.labels) for prediction in predictions]
-    if len(overlaps[0]) > MAX_LABELS:
-        raise NnsegError(
-            f"{what}: its masks have {len(overlaps[0]):,} labels, past the limit of {MAX_LABELS:,}. "
-            "Check that these are masks and not images."
-        )
-    true_map, *predicted_maps = map_ahead(LesionMap.of, masks, workers=workers)
+    overlaps = [overlap_by_label(prediction.labels, reference.labels, what) for prediction in predictions]
+    true_map, *predicted_maps = map_ahead(lambda mask: LesionMap.of(mask, what), masks, workers=workers)
     true_lesions = _by_label(sorted(true_map.lesions, key=size_order), lambda lesion: lesion.label)
     findings = []
     for overlap, lesion_map in zip(overlaps, predicted_maps, strict=True):

@@ -63,8 +63,12 @@ def summarise(results: Results) -> Summary:
 def size_agreements(scores: Sequence[CaseScore], structure: Structure) -> dict[str, Agreement]:
     """Return the agreement, prediction minus reference, of each of `SIZES` over the matched lesions, if any."""
     pairs = [(each.lesion, each.match) for score in scores for each in score.candidates(structure) if each.match]
-    sides = list(zip(*pairs, strict=True))
-    return {size: bland_altman(*([getattr(one, size) for one in side] for side in sides)) for size in SIZES if pairs}
+    if not pairs:
+        return {}
+    sizes = {size: np.array([[getattr(one, size) for one in pair] for pair in pairs]).T for size in SIZES}
+    agreements = {size: bland_altman(*both) for size, both in sizes.items()}
+    # Errors of volume grow with the lesion, so limits in mm³ fit neither the small ones nor the large.
+    return agreements | {"volume_percent": bland_altman(*sizes["volume_mm3"], in_percent=True)}
 
 
 def confusion_of(group: Group, target: Structure, stage: Stage) -> Confusion:

@@ -14,6 +14,12 @@ from nnseg.reports.page import Block, Gallery, Items, Picture, Section, Table, T
 from nnseg.runtime.errors import Failure
 from nnseg.runtime.tables import Row
 
+# Every table and figure that the sections may save beside the page, with no prefix.
+SAVED_BESIDE: Final = (
+    *(f"tables/{name}.csv" for name in ("segmentation", "case_detection", "case_detection_by_patient")),
+    *(f"tables/{name}.csv" for name in ("lesion_detection", "size_agreement", "failures")),
+    *(f"figures/{name}.svg" for name in ("roc", "confusion", "froc", "bland_altman_[1-9]")),
+)
 _MOST_LABELS_BY_GROUP: Final = 4  # Past this, the page gives each label only for all cases; the files hold the rest.
 
 
@@ -25,11 +31,14 @@ def headlines(results: Results, summary: Summary) -> list[str]:
     if results.steps is not None:
         lines.append(f"Post-processing: {'; '.join(results.steps) or 'none'}. These figures are taken after it.")
     if (masks := summary.overall_segmentation()) is not None:
-        labels = ", as a mean of the labels' means" if masks["label"] == MEAN else ""
+        labels = ", mean of the labels" if masks["label"] == MEAN else ""
+        missed = sum(row.get("missed", 0) for row in summary.segmentation if row["group_by"] == ALL)
+        penalty = f", in which each miss ({missed}) counts as the image's diagonal" if missed else ""
         figures = _figures(masks, dice="Dice", hd95_mm="HD95")
-        lines.append(f"Segmentation (n = {masks['cases']}{labels}): mean {figures} mm.")
-    figures = _figures(cases, sensitivity="sensitivity", specificity="specificity", accuracy="accuracy", auc="AUC")
-    lines.append(f"Case detection (n = {cases['cases']}): {figures}.")
+        lines.append(f"Segmentation (n = {masks['cases']}{labels}): mean {figures} mm{penalty}.")
+    rates = _figures(cases, sensitivity="sensitivity", specificity="specificity", accuracy="accuracy")
+    area = _figures(summary.detection_of(whole, ANY, "raw"), auc="AUC" if stage == "raw" else "AUC of the raw masks")
+    lines.append(f"Case detection (n = {cases['cases']}): {', '.join(filter(None, [rates, area]))}.")
     if figures := _figures(lesions, f1="F1", false_positives_per_scan="false positives for each scan"):
         lines.append(f"Lesion detection ({lesions['true_positives']} of {lesions['lesions']} found): {figures}.")
     return lines
@@ -132,7 +141,7 @@ def describe_methods(results: Results) -> list[str]:
         f"A case is called positive if its mask is not empty, and AUC ranks cases by their {score}. A lesion is a "
         f"fully connected component of one label. Lesions are matched one to one, by {overlap}. The FROC score is the "
         "mean sensitivity at 1/8, 1/4, 1/2, 1, 2, 4 and 8 false positives for each scan. Length runs from head to "
-        "foot, width from left to right, and height from front to back. Slice thickness is the distance between slices.",
+        "foot, width from left to right, and height from front to back. Slice thickness is the step between slices.",
         f"Proportions of cases have {proportions} 95% intervals, and Bland-Altman figures have t intervals. All others "
         f"are percentile intervals from {RESAMPLES:,} bootstrap resamples of whole patients; a case with no known "
         "patient counts as a patient of its own.",

@@ -55,7 +55,7 @@ def _views(results: Results) -> list[_View]:
     usable = [score for score in results.scores if score.is_outlined and not score.problem]
     lowest = sorted((*_worst_label(score), position) for position, score in enumerate(usable) if score.has())
     views = []
-    for dice, label, position in lowest[:_MOST_POSITIVES]:
+    for dice, _, label, position in lowest[:_MOST_POSITIVES]:
         score = usable[position]
         hd95 = f"HD95 {format_cell(score.of(label).surfaces.hd95_mm)} mm" if score.call(label) else "missed"
         named = f", label {results.title_of(label)}" if len(results.names) > 1 else ""
@@ -68,6 +68,8 @@ def _views(results: Results) -> list[_View]:
     return views
 
 
-def _worst_label(score: CaseScore) -> tuple[float, int]:
+def _worst_label(score: CaseScore) -> tuple[float, float, int]:
+    """Among equal Dice, as among misses, the largest structure is the worst."""
     labels = [label for label in score.structures if isinstance(label, int) and score.has(label)]
-    return min((score.of(label).processed.overlap.dice, label) for label in labels)
+    overlaps = {label: score.of(label).processed.overlap for label in labels}
+    return min((each.dice, -each.reference * score.voxel_mm3, label) for label, each in overlaps.items())

@@ -17,6 +17,7 @@ SIZE_TITLES: Final = {
     "width_mm": "Width (mm)",
     "height_mm": "Height (mm)",
     "volume_mm3": "Volume (mm³)",
+    "volume_percent": "Volume (% of the mean)",
 }
 _RATE_TITLES: Final = {
     "sensitivity": "Sensitivity",
@@ -28,18 +29,17 @@ _RATE_TITLES: Final = {
 
 
 def with_interval(value: float, low: float, high: float) -> str:
-    """Show all three numbers to one precision, on one line.
+    """Show all three numbers to one precision.
 
-    >>> [with_interval(*each).replace("\\u2060", "") for each in [(0.9, 0.8123, 1), (9.51, -2, 12.26), (0.5, math.nan, math.nan)]]
-    ['0.900 (0.812–1.000)', '9.5 (−2.0\\xa0to\\xa012.3)', '0.500']
+    >>> with_interval(0.9, 0.8123, 1), with_interval(9.51, -2, 12.26), with_interval(0.5, math.nan, math.nan)
+    ('0.900 (0.812–1.000)', '9.5 (−2.0 to 12.3)', '0.500')
     """
     if math.isnan(value):
         return format_cell(value)
     size = max(abs(number) for number in (value, low, high) if not math.isnan(number))
     decimals = 0 if size >= 100 else 1 if size >= 10 else 2 if size > 1 else 3
     middle, first, last = (f"{number:z,.{decimals}f}".replace("-", "−") for number in (value, low, high))
-    # Word joiners and no-break spaces keep an interval from being split across lines.
-    between = "\xa0to\xa0" if low < 0 else "\u2060–\u2060"
+    between = " to " if low < 0 else "–"
     return middle if math.isnan(low) else f"{middle} ({first}{between}{last})"
 
 
@@ -75,7 +75,7 @@ def detection_table(rows: Sequence[Statistics], results: Results) -> list[Row]:
         counts = (row[name] for name in ("true_positives", "false_negatives", "false_positives", "true_negatives"))
         return {
             **dict(zip(("TP", "FN", "FP", "TN"), counts, strict=True)),
-            **{title: estimate_cell(row, name) for name, title in _RATE_TITLES.items()},
+            **_rate_cells(row, "ci"),
             "AUC": estimate_cell(row, "auc"),
         }
 
@@ -87,7 +87,7 @@ def patient_table(rows: Sequence[Statistics], results: Results) -> list[Row]:
         return {
             "Patients with a positive case": row["positive_patients"],
             "Patients with a negative case": row["negative_patients"],
-            **{title: estimate_cell(row, name, "patient_ci") for name, title in _RATE_TITLES.items()},
+            **_rate_cells(row, "patient_ci"),
         }
 
     return _laid_out([row for row in rows if row["patients"] < row["cases"]], results, cells)
@@ -121,6 +121,14 @@ def agreement_table(rows: Sequence[Statistics], results: Results) -> list[Row]:
         }
 
     return _laid_out(rows, results, cells)
+
+
+def _rate_cells(row: Statistics, interval: str) -> Row:
+    """With one class only, the predictive values are 0 or 1 whatever the model does, so they are not shown."""
+    hidden = () if row["positives"] and row["negatives"] else ("ppv", "npv")
+    return {
+        title: None if name in hidden else estimate_cell(row, name, interval) for name, title in _RATE_TITLES.items()
+    }
 
 
 def _laid_out(rows: Sequence[Statistics], results: Results, cells: Callable[[Statistics], Row]) -> list[Row]:

@@ -39,7 +39,7 @@ def overlay(image: Image | None, *masks: Mask, caption: str, name: str = "") -> 
     order = AxisOrder.to_ras(grid)
     upright = order.apply_to_grid(grid)
     axis = _viewing_axis(upright)
-    index = _telling_slice([mask.labels for mask in masks], order.source[axis], grid.shape)
+    index = _telling_slice([mask.labels for mask in masks], order.source[axis], order.flipped[axis], grid.shape)
 
     def plane(voxels: NDArray) -> NDArray:
         one_slice = voxels[(slice(None),) * order.source[axis] + (slice(index, index + 1),)]
@@ -62,13 +62,12 @@ def _viewing_axis(upright: Grid) -> int:
     return int(np.argmax(spacing_mm)) if max(spacing_mm) > 1.5 * spacing_mm[0] else 0
 
 
-def _telling_slice(label_maps: Sequence[NDArray], axis: int, shape: Sequence[int]) -> int:
+def _telling_slice(label_maps: Sequence[NDArray], axis: int, flipped: bool, shape: Sequence[int]) -> int:
     planes = [np.moveaxis(labels, axis, 0) for labels in label_maps]
     differing = [np.count_nonzero(one != other) for one, other in zip(*planes[:2], strict=True)] if planes[1:] else []
     counts = differing if any(differing) else [np.count_nonzero(plane) for plane in planes[0]] if planes else []
-    if not any(counts):
-        return shape[axis] // 2
-    best = np.flatnonzero(np.equal(counts, max(counts)))
+    best = np.flatnonzero(np.equal(counts, max(counts))) if counts else np.arange(shape[axis])
+    best = best[::-1] if flipped else best  # So that the middle of an even number is one slice in every layout.
     return int(best[len(best) // 2])
 
 

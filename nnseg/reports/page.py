@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -70,7 +71,7 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
         for block in section.blocks:
             _save_beside(block, path.parent)
     environment = Environment(loader=PackageLoader("nnseg.reports"), autoescape=True, trim_blocks=True)
-    environment.filters.update(cell=format_cell, columns=column_names, kind=lambda block: type(block).__name__)
+    environment.filters.update(cell=_unbroken_cell, columns=column_names, kind=lambda block: type(block).__name__)
     page = environment.get_template("page.html").render(title=title, sections=sections, version=version("nnseg"))
     write_text(path, page)
 
@@ -92,6 +93,11 @@ def format_cell(value: object) -> str:
         return "∞" if number > 0 else "-∞"
     size = abs(number)
     return format(number, ",.0f" if size >= 1000 else ".1f" if size >= 10 else ".1e" if 0 < size < 0.001 else ".3f")
+
+
+def _unbroken_cell(value: object) -> str:
+    """A word joiner keeps a range such as 0.81–0.93 on one line. The saved table has none."""
+    return re.sub(r"(?<=\d)–(?=\d)", "–\u2060", format_cell(value))
 
 
 def _save_beside(block: Block, folder: Path) -> None:

@@ -27,11 +27,11 @@ from nnseg.reports.page import Picture, Section, write_page
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, require_inputs_spared, write_text
 from nnseg.runtime.progress import OnProgress, ignore_progress
-from nnseg.workflows.scoring import score_pairs
+from nnseg.workflows.scoring import checked_regions, score_pairs
 
 logger = logging.getLogger(__name__)
 
-_OUTPUTS: Final = (*SAVED_FILES, "report.html", "tables/*.csv", "figures/*.svg")
+_OUTPUTS: Final = (*SAVED_FILES, "report.html", *page.SAVED_BESIDE)
 _MARKER: Final = ".nnseg-evaluation"
 
 
@@ -101,6 +101,9 @@ def evaluate(
     """
     predictions, references, output = Path(predictions), Path(references), Path(output)
     table = Path(table) if table else None
+    regions = checked_regions(regions or {})
+    if ignore_label is not None and ignore_label < 1:
+        raise NnsegError(f"--ignore-label is {ignore_label}. Give a label above 0, which is the background.")
     inputs = [path for path in (references, table, images, steps) if isinstance(path, str | Path)]
     steps = read_steps(Path(steps)) if isinstance(steps, str | Path) else steps
     gathered = gather_references(references, options, table=table, images=Path(images) if images else None)
@@ -112,7 +115,7 @@ def evaluate(
         predicted, replace(gathered, ignore_label=ignore_label or gathered.ignore_label), chosen, only_predicted
     )
     _require_own_folder(output, [Path(path) for path in inputs])
-    with exclusive_folder(output):
+    with exclusive_folder(output, output / "tables", output / "figures"):
         _clear(output)
         evaluation = evaluate_pairs(
             pairing, steps=steps, labels=gathered.labels, regions=regions, metrics=metrics, on_progress=on_progress
@@ -144,6 +147,10 @@ def evaluate_pairs(
     if all(score.problem for score in results.scores):
         return Evaluation(results=results, summary=None, failures=tuple(failures))
     notes = list(pairing.notes)
+    if noted := [f"{score.case.name}: {note}" for score in results.scores for note in score.notes]:
+        notes.append(
+            f"{noted[0]} The message column of cases.csv holds all {len(noted)} such notes." if noted[1:] else noted[0]
+        )
     scored = {score.case.name for score in results.scores}
     if left_out := [failure.case for failure in failures if failure.case not in scored]:
         notes.append(f"These cases have no usable reference, and are in no figure: {list_some(left_out)}.")

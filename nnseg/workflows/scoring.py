@@ -35,7 +35,7 @@ def score_pairs(
 
     `labels` are those that the data set declares, if it does: they give names and regions, and any other label fails.
     """
-    regions = {label.name: label.region for label in labels if label.region} | _checked(regions or {})
+    regions = {label.name: label.region for label in labels if label.region} | checked_regions(regions or {})
     declared = frozenset(number for label in labels for number in (label.value, *label.covered) if number)
     workers = max(1, core_count() // max(len(pairing.pairs), 1))
     scorer = _Scorer(steps or Steps(), declared, regions, metrics, workers)
@@ -104,7 +104,7 @@ def _slice_mm(grid: Grid) -> float:
     return grid.spacing_mm[slice_axis(grid)]
 
 
-def _checked(regions: Regions) -> dict[str, tuple[int, ...]]:
+def checked_regions(regions: Regions) -> dict[str, tuple[int, ...]]:
     for name, labels in regions.items():
         if not name or name.isdecimal() or name in (ANY, MEAN):
             raise NnsegError(
