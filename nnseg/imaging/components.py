@@ -8,7 +8,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from nnseg.imaging.grid import Box, Shape
-from nnseg.imaging.runs import Runs, find_runs, inner_kernel, paint_runs
+from nnseg.imaging.runs import Runs, find_runs, paint_runs
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -93,12 +93,12 @@ def _roots(runs: Runs, values: NDArray, reach: int, by_slice: bool) -> NDArray[n
     return parents
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _row_key(runs: Runs, run: int) -> int:
     return (runs[run, 0] << 32) + runs[run, 1]
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _root(parents: NDArray[np.int64], run: int) -> int:
     while parents[run] != run:
         parents[run] = parents[parents[run]]

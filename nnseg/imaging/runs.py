@@ -12,9 +12,6 @@ from numpy.typing import NDArray
 # One (slice, row, first column, column after the last) for each run.
 Runs = NDArray[np.int32]
 
-# For code that only other kernels call. It is cached as part of them, and compiles faster with no way in from Python.
-inner_kernel: Final = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
-
 _SLAB_VOXELS: Final = 1 << 20
 
 

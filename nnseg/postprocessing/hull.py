@@ -12,7 +12,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from nnseg.imaging.components import Components
-from nnseg.imaging.runs import Runs, inner_kernel
+from nnseg.imaging.runs import Runs
 from nnseg.postprocessing.quickhull import BURIED, CORNERS, NORMAL, OFFSET, Integers, hull_triangles
 
 # The first four are the tetrahedron that the hull starts from.
@@ -60,7 +60,7 @@ def _hull_spans(runs: Runs, box: Integers) -> Integers:
     return spans
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _outer_points(spans: Integers, most_voxels: int) -> Integers:
     """Return the face centres of the voxels that can be corners of the hull."""
     points = np.empty((6 * most_voxels, 3), np.int64)
@@ -77,7 +77,7 @@ def _outer_points(spans: Integers, most_voxels: int) -> Integers:
     return points[:count]
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _juts_out(spans: Integers, z: int, y: int, side: int) -> bool:
     """Return whether this end of a row lies beyond the midpoint of the ends of each two rows on either side of it."""
     for pair in range(len(_ROW_STEPS)):
@@ -90,7 +90,7 @@ def _juts_out(spans: Integers, z: int, y: int, side: int) -> bool:
     return True
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _trace(face: Integers, points: Integers, spans: Integers) -> None:
     """Set one end of the span of every row that passes through this triangle."""
     a, b, c = face[CORNERS], face[CORNERS + 1], face[CORNERS + 2]

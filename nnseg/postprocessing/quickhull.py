@@ -6,9 +6,8 @@ A call of Qhull costs more than this takes for a small lesion, and a noisy mask 
 from typing import Final
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
-
-from nnseg.imaging.runs import inner_kernel
 
 Integers = NDArray[np.int64]
 
@@ -25,7 +24,7 @@ _TETRAHEDRON: Final = np.array([[0, 2, 1], [0, 1, 3], [1, 2, 3], [2, 0, 3]])
 _TETRAHEDRON_NEIGHBOURS: Final = np.array([[3, 2, 1], [0, 2, 3], [0, 3, 1], [0, 1, 2]])
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def hull_triangles(points: Integers) -> Integers:
     """Return the table of triangles. Points 1, 2 and 3, as seen from point 0, must be a right-handed triple."""
     faces = np.empty((64, _COLUMNS), np.int64)
@@ -36,7 +35,7 @@ def hull_triangles(points: Integers) -> Integers:
     following = np.arange(-1, len(points) - 1)
     face_from = np.empty(len(points), np.int64)
     seen = np.empty(2 * len(points), np.int64)  # By Euler's formula, a hull has fewer triangles than this.
-    face, count = np.int64(0), np.int64(4)
+    face, count = 0, len(_TETRAHEDRON)
     _share_out(faces, face, count, points, following, len(points) - 1)
     while face < count:
         if not faces[face, BURIED] and faces[face, _OUTSIDE] >= 0:
@@ -50,7 +49,7 @@ def hull_triangles(points: Integers) -> Integers:
     return faces[:count]
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _set_face(faces: Integers, face: int, points: Integers, a: int, b: int, c: int) -> None:
     faces[face, CORNERS], faces[face, CORNERS + 1], faces[face, CORNERS + 2] = a, b, c
     faces[face, OFFSET], faces[face, BURIED], faces[face, _OUTSIDE] = 0, 0, -1
@@ -62,7 +61,7 @@ def _set_face(faces: Integers, face: int, points: Integers, a: int, b: int, c: i
         faces[face, OFFSET] += normal * points[a, axis]
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _height(faces: Integers, face: int, points: Integers, point: int) -> int:
     return (
         faces[face, NORMAL] * points[point, 0]
@@ -72,7 +71,7 @@ def _height(faces: Integers, face: int, points: Integers, point: int) -> int:
     )
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _share_out(faces: Integers, first: int, stop: int, points: Integers, following: Integers, point: int) -> None:
     """Move each point of a linked list to the first of these triangles that it lies above. The others are inside."""
     while point >= 0:
@@ -85,7 +84,7 @@ def _share_out(faces: Integers, first: int, stop: int, points: Integers, followi
         point = after
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _farthest(faces: Integers, face: int, points: Integers, following: Integers) -> int:
     point = farthest = faces[face, _OUTSIDE]
     most = 0
@@ -97,7 +96,7 @@ def _farthest(faces: Integers, face: int, points: Integers, following: Integers)
     return farthest
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _bury_visible(faces: Integers, face: int, points: Integers, apex: int, seen: Integers) -> int:
     """Bury the triangles that `apex` lies above, list them in `seen`, and return their number."""
     seen[0], faces[face, BURIED] = face, 1
@@ -112,7 +111,7 @@ def _bury_visible(faces: Integers, face: int, points: Integers, apex: int, seen:
     return count
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _add_cone(faces: Integers, first: int, buried: Integers, points: Integers, apex: int, face_from: Integers) -> int:
     """Join `apex` to the rim of the buried triangles, and return the new number of triangles."""
     count = first
@@ -135,7 +134,7 @@ def _add_cone(faces: Integers, first: int, buried: Integers, points: Integers, a
     return count
 
 
-@inner_kernel
+@njit(cache=True, nogil=True)
 def _with_room(faces: Integers, count: int) -> Integers:
     if count <= len(faces):
         return faces

@@ -15,6 +15,7 @@ from nnseg.imaging.grid import Box, Grid, Shape, bounding_box
 from nnseg.imaging.image import Mask, count_labels
 from nnseg.postprocessing.steps import Steps
 from nnseg.runtime.errors import Failure
+from nnseg.runtime.limits import require_labels_within_limit
 from nnseg.runtime.parallel import map_ahead, run_cases
 from nnseg.runtime.progress import OnProgress
 
@@ -87,12 +88,15 @@ def read_trials(pairs: Sequence[MaskPair], per: Per, on_progress: OnProgress) ->
     def read(pair: MaskPair) -> Trial:
         prediction, reference = pair.read()
         both = _cropped(prediction, reference)
+        predicted_labels = frozenset(count_labels(both[0]))
+        require_labels_within_limit(len(predicted_labels), f"{pair.name}'s prediction")
         raw_dice = dice_by_label(*both)
+        require_labels_within_limit(len(raw_dice), f"{pair.name}'s reference")
         return Trial(
             pair=pair,
             grid=prediction.grid,
             score_mm3=case_score_mm3(prediction, per),
-            predicted_labels=frozenset(count_labels(both[0])),
+            predicted_labels=predicted_labels,
             raw_dice=raw_dice,
             packed=keep(both) if raw_dice else None,
         )

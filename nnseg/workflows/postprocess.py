@@ -11,6 +11,7 @@ from nnseg.datasets.case import Case
 from nnseg.datasets.finding import find_masks
 from nnseg.datasets.table import read_table
 from nnseg.evaluation.lesions import Per
+from nnseg.imaging.image import count_labels
 from nnseg.imaging.io import known_ending, write_mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.imaging.sources import MaskSource
@@ -19,6 +20,7 @@ from nnseg.postprocessing.steps import Steps
 from nnseg.postprocessing.storing import StepsFile, read_steps
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, require_inputs_spared
+from nnseg.runtime.limits import require_labels_within_limit
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.stored import describe_invalid
@@ -71,7 +73,7 @@ def postprocess(
         per=per,
         keep_largest=keep_largest,
         fill_holes=fill_holes,
-        convex_hull=True if hull_by_slice and convex_hull is None else convex_hull,
+        convex_hull=convex_hull,
         hull_by_slice=hull_by_slice,
     )
     if known_ending(output) or output.is_file():
@@ -98,6 +100,8 @@ def _combined(steps: Steps | str | Path | None, **settings: object) -> Steps:
             "--fill-holes and --convex-hull."
         )
     base = read_steps(Path(steps)) if isinstance(steps, str | Path) else steps or Steps()
+    if given.get("hull_by_slice") and not base.convex_hull:
+        given.setdefault("convex_hull", True)
     try:
         return Steps.model_validate(dict(base) | given)
     except ValidationError as error:
@@ -114,6 +118,8 @@ def _job(case: Case, masks: Path, output: Path) -> _Job:
 
 def _run(job: _Job, steps: Steps) -> tuple[str, Change]:
     before = job.source.read_mask()
+    if before.labels.itemsize > 1:
+        require_labels_within_limit(len(count_labels(before.labels)), job.source.path)
     for note in before.notes:
         logger.info("%s: %s", job.name, note)
     after = steps.apply(before)
@@ -126,7 +132,7 @@ def _clear_earlier_run(output: Path, masks: Path, jobs: list[_Job]) -> None:
     table = output / CHANGES_NAME
     earlier = read_table(table, needed=["case", "file", "source"]).rows if table.exists() else ()
     kept = {path.resolve() for job in jobs for path in job.source.files}
-    stale, others = {job.target for job in jobs}, set()
+    stale, others = {job.target for job in jobs}, set[Path]()
     for row in earlier:
         path = output / row.get("file", "")
         if known_ending(path) and path.is_file() and path.resolve().is_relative_to(output.resolve()):

@@ -8,13 +8,13 @@ from pathlib import Path
 from nnseg.datasets.case import Found
 from nnseg.datasets.cohorts import TRAIN, VALIDATION, CohortRule, assign_cohorts, cohort_name
 from nnseg.datasets.finding import find_masks
-from nnseg.datasets.inputs import open_references
 from nnseg.datasets.pairing import Pair, pair_masks
+from nnseg.datasets.references import gather_references, restricted
 from nnseg.datasets.table import is_table, read_table
 from nnseg.evaluation.lesions import Per
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.postprocessing.tuning import Tuning, tune_steps
-from nnseg.runtime.errors import NnsegError, list_some
+from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import require_inputs_spared
 from nnseg.runtime.progress import OnProgress, ignore_progress
 
@@ -38,13 +38,14 @@ def tune(
     if output.suffix.lower() != ".json" or output.is_dir():
         raise NnsegError(f"{output}: the steps go into one JSON file. Give a name such as -o steps.json.")
     require_inputs_spared([output], [references, *(folder / "dataset.json" for folder in (predictions, references))])
-    predicted, referenced = find_masks(predictions, options), open_references(references, options)
-    pairing = pair_masks(predicted, _tuning_cohort(referenced, references))
+    predicted, gathered = find_masks(predictions, options), gather_references(references, options)
+    pairing = pair_masks(predicted, _tuning_cohort(gathered.found, references), ignore_label=gathered.ignore_label)
+    # A table says which cases there are. Beside a folder, these may be negatives whose empty masks were never saved.
+    cure = "it has a prediction but no reference. Add one, or list it as negative in a case table."
+    strays = () if gathered.is_listed else tuple(Failure(name, cure) for name in pairing.unreferenced)
     tuning = tune_steps(pairing.pairs, per=per, on_progress=on_progress)
-    known = {case.name for case in referenced.cases} | {failure.case for failure in referenced.failures}
-    strays = [name for name in pairing.unreferenced if name not in known]
-    notes = (*pairing.notes, *_note_strays(strays), *tuning.notes, *_note_patients(pairing.pairs, tuning))
-    tuning = replace(tuning, notes=notes, failures=pairing.failures + tuning.failures)
+    notes = (*pairing.notes, *tuning.notes, *_note_patients(pairing.pairs, tuning))
+    tuning = replace(tuning, notes=notes, failures=(*pairing.failures, *strays, *tuning.failures))
     if tuning.done:
         tuning.as_file().save(output)
     return tuning
@@ -64,18 +65,9 @@ def _tuning_cohort(found: Found, path: Path) -> Found:
             f"{path}: it has only test cohorts, {left_out}, and those are never tuned on. "
             f"Give the cohort '{VALIDATION}' to the cases that are meant for tuning."
         )
-    found = assign_cohorts(found, CohortRule())
+    found = restricted(assign_cohorts(found, CohortRule()), {name for name in cohorts if cohorts[name] in used})
     note = f"Only the {used[0]} cohort is used. These cases are left out: {left_out}."
-    return Found(
-        tuple(case for case in found.cases if cohorts[case.name] in used),
-        tuple(failure for failure in found.failures if cohorts.get(failure.case, "") in used),
-        (*found.notes, note) if others else found.notes,
-    )
-
-
-def _note_strays(names: Sequence[str]) -> list[str]:
-    cure = "If they are negative, give each an empty mask, or say so in a case table."
-    return [f"These predictions have no reference, and are left out: {list_some(names)}. {cure}"] if names else []
+    return replace(found, notes=(*found.notes, note)) if others else found
 
 
 def _note_patients(pairs: Sequence[Pair], tuning: Tuning) -> list[str]:

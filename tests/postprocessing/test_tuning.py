@@ -120,6 +120,12 @@ def test_labels_numbered_differently_are_pointed_out():
     assert "number their labels alike" in tune_steps([Pair(cube(255), cube(1))]).notes[-1]
 
 
+def test_an_image_on_either_side_fails_its_case():
+    image = np.arange(12**3).reshape(cube().shape)
+    tuning = tune_steps([Pair(image, cube(), "a"), Pair(cube(), image, "b"), Pair(cube(), cube(), "c")])
+    assert ([failure.case for failure in tuning.failures], tuning.done) == (["a", "b"], 1)
+
+
 def test_each_pair_is_read_once_and_past_the_memory_budget_the_result_is_the_same(monkeypatch):
     pair = Pair(changed(cube(), (5, 5, 5), 0), cube())
     tuning = tune_steps([pair])

@@ -84,6 +84,12 @@ def test_a_case_that_now_fails_or_is_gone_keeps_no_earlier_output(tmp_path, mask
     assert {case: row["status"] for case, row in table(tmp_path / "out").items()} == {"a": "ok", "b": "failed"}
 
 
+def test_an_image_among_the_masks_fails_alone(masks):
+    write_mask(as_mask(np.arange(2000).reshape(5, 20, 20)), masks / "scan.nii.gz")
+    (failure,) = postprocess("masks", "out", convex_hull=True).failures
+    assert failure.case == "scan" and "not an image" in failure.message
+
+
 def test_the_output_of_other_inputs_is_kept_and_pointed_out(tmp_path, capsys):
     for name in ("a", "b"):
         assert run(["postprocess", f"masks/{name}.nii.gz", "-o", "out", *FILTER]) == 0
@@ -125,10 +131,22 @@ def test_a_faulty_file_of_steps_is_refused_by_name(tmp_path, capsys, text, cause
     assert "steps.json" in message and cause in message
 
 
+def test_a_file_of_the_first_format_still_opens(tmp_path):
+    (tmp_path / "steps.json").write_text(
+        """{"format_version": 1, "min_volume_mm3": 14.0, "per": "case", "keep_largest": [[1]], "fill_holes": false,
+        "convex_hull": [1], "hull_by_slice": true, "notes": ["Why."], "positive_cases": 2, "negative_cases": 2,
+        "failed_cases": ["a"], "before": {"sensitivity": 1.0, "specificity": 0.5, "youden_j": 0.5, "mean_dice": null},
+        "after": null}"""
+    )
+    expected = Steps(min_volume_mm3=14, keep_largest=((1,),), convex_hull=(1,), hull_by_slice=True)
+    assert read_steps(tmp_path / "steps.json") == expected
+
+
 def test_options_replace_only_their_own_settings():
     tuned = Steps(min_volume_mm3=9, per="lesion", fill_holes=True)
     steps = postprocess("masks", "out", steps=tuned, min_volume_mm3=0, hull_by_slice=True).steps
     assert steps == Steps(min_volume_mm3=0, per="lesion", fill_holes=True, convex_hull=True, hull_by_slice=True)
+    assert postprocess("masks", "out", steps=Steps(convex_hull=(2,)), hull_by_slice=True).steps.convex_hull == (2,)
 
 
 @pytest.mark.parametrize(

@@ -46,8 +46,12 @@ def test_with_no_negatives_the_cut_is_null_and_the_output_says_why(tmp_path, cap
     write_table(tmp_path, {"p1": "", "p2": ""})
     assert run(["tune", "predicted", "cases.csv", "-o", "steps.json"]) == 0
     assert saved(tmp_path)["min_volume_mm3"] is None
-    output = capsys.readouterr().out
-    assert "no negative cases" in output and "no reference, and are left out: n1, n2" in output
+    assert "no negative cases" in capsys.readouterr().out
+
+
+def test_a_prediction_with_no_reference_in_a_folder_fails(tmp_path):
+    (tmp_path / "true" / "n1.nrrd").unlink()
+    assert [failure.case for failure in tune("predicted", "true", "steps.json").failures] == ["n1"]
 
 
 def test_a_missing_or_broken_prediction_fails_and_is_no_correct_negative(tmp_path, capsys):
