@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from nnseg.datasets.dataset_json import declared_channels, declared_labels
 from nnseg.plans.plan import Architecture, Channel, Configuration, DataPlan, Intensities, Normalisation
 from nnseg.runtime.errors import NnsegError, list_some
+from nnseg.runtime.limits import MAX_STAGES
 from nnseg.runtime.stored import describe_invalid
 
 Json = Mapping[str, Any]
@@ -80,6 +81,8 @@ def configuration_from(plans: Json, name: str, *, what: object = "plans.json") -
 def _architecture(settings: Json) -> Architecture:
     arguments = settings["architecture"]["arch_kwargs"]
     stages, axes = arguments["n_stages"], len(settings["patch_size"])
+    if stages > MAX_STAGES or axes > 3:
+        raise ValueError(f"it has {stages:,} stages and {axes:,} axes")
     return Architecture(
         features=_each(arguments["features_per_stage"], stages),
         kernels=tuple(_each(kernel, axes) for kernel in _each(arguments["kernel_sizes"], stages)),

@@ -11,6 +11,7 @@ MAX_LABELS: Final = 1_000
 MAX_LABEL_VALUE: Final = 2**31 - 1
 MAX_FILES: Final = 5_000_000
 MAX_FOLDER_DEPTH: Final = 32
+MAX_STAGES: Final = 16  # Of a network.
 MAX_TABLE_BYTES: Final = 200_000_000
 MAX_TABLE_CELLS: Final = 20_000_000
 
