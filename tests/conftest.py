@@ -1,8 +1,12 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from nnseg.plans.planner import start_planner
+from nnseg.workflows import plan as workflow
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,3 +19,16 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public test data is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def planner():
+    """One real planner for all tests, as each start imports torch."""
+    with start_planner() as started:
+        yield started
+
+
+@pytest.fixture
+def plan(planner, monkeypatch, tmp_path):
+    monkeypatch.setattr(workflow, "start_planner", lambda: nullcontext(planner))
+    return lambda dataset, output=tmp_path / "project", **options: workflow.plan(dataset, output, **options)
