@@ -98,7 +98,7 @@ def pair_masks(predictions: Found, references: Found, *, ignore_label: int | Non
         Pair(case, sources.get(case.name), problems.get(case.name, missing.format(case.name)), ignore_label)
         for case in references.cases
     )
-    unreferenced = tuple(name for name in sources if name not in known)
+    unreferenced = tuple(name for name in (*sources, *problems) if name not in known)
     return Pairing(pairs, references.failures, unreferenced, predictions.notes + references.notes)
 
 

@@ -8,8 +8,7 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.limits import MAX_LABELS
+from nnseg.runtime.limits import require_labels_within_limit
 
 _CHUNK_VOXELS: Final = 1 << 19  # Small enough to stay in the processor's cache.
 
@@ -61,6 +60,5 @@ def _cross_tabulated(first: NDArray, second: NDArray, what: object) -> Counter[t
         counts = np.bincount(inverse, np.diff(starts, append=len(one)))
         for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
             table[divmod(key, 1 << 32)] += int(count)
-        if len(table) > MAX_LABELS // 2 and len({label for pair in table for label in pair} - {0}) > MAX_LABELS:
-            raise NnsegError(f"{what}: its masks have over {MAX_LABELS:,} labels. Check that they are not images.")
+        require_labels_within_limit(len({label for pair in table for label in pair} - {0}), what)
     return table

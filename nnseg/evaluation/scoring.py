@@ -64,7 +64,8 @@ class CaseScore:
     def patient(self) -> str:
         """A key that the cases of one patient share. Never write it out: it may come from a DICOM tag."""
         tag = next((channel.patient_key for channel in self.case.channels if channel.patient_key), None)
-        return f"table {self.case.patient}" if self.case.patient else f"tag {tag}" if tag else f"case {self.case.name}"
+        keys = {"patient": self.case.patient, "tag": tag, "group": self.case.group, "case": self.case.name}
+        return next(f"{kind} {key}" for kind, key in keys.items() if key)
 
     @property
     def is_outlined(self) -> bool:

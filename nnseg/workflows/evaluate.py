@@ -25,14 +25,14 @@ from nnseg.reports import evaluation as page
 from nnseg.reports.evaluation_cases import draw_worst_cases
 from nnseg.reports.page import Picture, Section, write_page
 from nnseg.runtime.errors import Failure, NnsegError, list_some
-from nnseg.runtime.files import exclusive_folder, require_inputs_spared, write_text
+from nnseg.runtime.files import exclusive_folder
+from nnseg.runtime.outputs import Outputs
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.workflows.scoring import checked_regions, score_pairs
 
 logger = logging.getLogger(__name__)
 
-_OUTPUTS: Final = (*SAVED_FILES, "report.html", *page.SAVED_BESIDE)
-_MARKER: Final = ".nnseg-evaluation"
+_OUTPUTS: Final = Outputs("evaluate", (*SAVED_FILES, "report.html", *page.SAVED_BESIDE))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -114,9 +114,9 @@ def evaluate(
     pairing = _paired(
         predicted, replace(gathered, ignore_label=ignore_label or gathered.ignore_label), chosen, only_predicted
     )
-    _require_own_folder(output, [Path(path) for path in inputs])
+    _OUTPUTS.require_free(output, [Path(path) for path in inputs])
     with exclusive_folder(output, output / "tables", output / "figures"):
-        _clear(output)
+        _OUTPUTS.clear(output)
         evaluation = evaluate_pairs(
             pairing, steps=steps, labels=gathered.labels, regions=regions, metrics=metrics, on_progress=on_progress
         )
@@ -146,7 +146,7 @@ def evaluate_pairs(
     )
     if all(score.problem for score in results.scores):
         return Evaluation(results=results, summary=None, failures=tuple(failures))
-    notes = list(pairing.notes)
+    notes = list(dict.fromkeys(pairing.notes))
     if noted := [f"{score.case.name}: {note}" for score in results.scores for note in score.notes]:
         notes.append(
             f"{noted[0]} The message column of cases.csv holds all {len(noted)} such notes." if noted[1:] else noted[0]
@@ -202,23 +202,3 @@ def _paired(predicted: Found, references: References, chosen: set[str] | None, o
         cure = "it has a prediction but no reference. Add one, or list it as negative in a table given with --cases."
         failures += [Failure(name, cure) for name in pairing.unreferenced]
     return replace(pairing, failures=tuple(failures), notes=(*pairing.notes, *notes))
-
-
-def _outputs_in(folder: Path) -> list[Path]:
-    return [path for pattern in _OUTPUTS for path in folder.glob(pattern)]
-
-
-def _require_own_folder(folder: Path, inputs: Sequence[Path]) -> None:
-    """Names such as cases.csv and report.html are common, so only those of an earlier evaluation are replaced."""
-    existing = _outputs_in(folder)
-    require_inputs_spared(existing, inputs)
-    if existing and not (folder / _MARKER).exists():
-        raise NnsegError(
-            f"{existing[0]}: it is not from an evaluation, and would be lost. Choose another output with -o."
-        )
-
-
-def _clear(folder: Path) -> None:
-    for path in _outputs_in(folder):
-        path.unlink()
-    write_text(folder / _MARKER, "`nnseg evaluate` replaces the tables, figures and report in this folder.\n")

@@ -110,5 +110,5 @@ def test_overlap_takes_any_label_numbers_across_chunks():
 
 
 def test_an_image_given_as_a_mask_is_refused():
-    with pytest.raises(NnsegError, match="not images"):
+    with pytest.raises(NnsegError, match="not an image"):
         overlap_by_label(np.arange(5000), np.zeros(5000, int))
