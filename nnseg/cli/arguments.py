@@ -8,4 +8,4 @@ from cyclopts import Parameter
 from nnseg.imaging.options import ReadOptions
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
-Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading", negative=())]
+Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading", negative=(), consume_multiple=True)]

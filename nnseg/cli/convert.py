@@ -10,7 +10,7 @@ from nnseg.imaging.options import DEFAULT_READING
 def convert(source: Path, /, *, output: Output, images: Path | None = None, reading: Reading = DEFAULT_READING) -> int:
     """Turn DICOM series, SEG and RTSTRUCT into NIfTI.
 
-    Example: nnseg convert pacs_export -o nifti --series CT
+    Example: `nnseg convert pacs_export/ -o nifti/ --series CT`
 
     Parameters
     ----------

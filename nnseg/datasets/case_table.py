@@ -12,9 +12,10 @@ from typing import Final, Literal
 from nnseg.datasets.case import Case, Found
 from nnseg.datasets.cells import DateOrder, is_blank
 from nnseg.datasets.cohorts import cohort_name
+from nnseg.datasets.numbering import agree_on_labels
 from nnseg.datasets.table import Table, column_key
 from nnseg.imaging.io import known_ending
-from nnseg.imaging.opening import open_images, open_mask
+from nnseg.imaging.opening import open_images, open_mask, those_drawn_on
 from nnseg.imaging.options import ReadOptions
 from nnseg.imaging.sources import ImageSource
 from nnseg.runtime.errors import Failure, NnsegError, list_some
@@ -75,7 +76,7 @@ def read_cases(
     dates, notes = _dates(table, date_order, dated)
     opener = _Opener(table, options, tuple(images), needs)
     outcomes = [opener.open(index, case) for index, case in enumerate(_described(table, images, dates, needs))]
-    return Found.of(outcomes, notes)
+    return agree_on_labels(Found.of(outcomes, notes))
 
 
 def describe_cases(found: Found, table: Table, *, date_order: DateOrder | None, dated: bool) -> Found:
@@ -164,9 +165,11 @@ class _Opener:
     def _image(self, index: int, column: str) -> ImageSource:
         path = self._path(index, column)
         sources = open_images(path, self.options)
+        if len(sources) > 1 and (mask := self.table.find("mask")) and not is_blank(self.table.rows[index][mask]):
+            sources = those_drawn_on(open_mask(self._path(index, mask), self.options), sources)
         if len(sources) > 1:
             raise NnsegError(
-                f"{self.table.place(index)}: {path} holds {len(sources)} volumes, and a row takes one. "
+                f"{self.table.place(index)}: {path} holds {list_some(sources)}, and a row takes one volume. "
                 "Name the folder of one series, choose with --series, or split them with `nnseg convert`."
             )
         return sources[0]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any, Final
 
@@ -13,8 +13,9 @@ from nnseg.datasets.cells import DateOrder
 from nnseg.datasets.dataset_json import declared_channels, declared_labels
 from nnseg.datasets.finding import case_name, find_images, find_masks
 from nnseg.datasets.labels import Label
+from nnseg.datasets.nesting import named_after_series
+from nnseg.datasets.numbering import agree_on_labels
 from nnseg.datasets.table import is_table, read_table
-from nnseg.imaging.io import known_ending
 from nnseg.imaging.opening import open_images, open_mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.runtime.errors import Failure, NnsegError, list_some
@@ -91,27 +92,25 @@ def _open_folder(folder: Path, options: ReadOptions) -> Dataset:
 def _pair_folders(folder: Path, options: ReadOptions) -> Found:
     image_folder, mask_folder = _the_folders(folder)
     images, masks = find_images(image_folder, options), find_masks(mask_folder, options)
-    by_name = {case.name: case.mask for case in masks.cases if case.mask}
-    if images.failures or any(len(case.channels) > 1 and case.name not in by_name for case in images.cases):
+    mask_names = {case.name for case in masks.cases}
+    if images.failures or any(len(case.channels) > 1 and case.name not in mask_names for case in images.cases):
         # scan_0000 and scan_0001 are two cases, not two channels, if each has a mask.
         readings = (images, find_images(image_folder, options, channels=False))
-        images = max(readings, key=lambda found: sum(case.name in by_name for case in found.cases))
-    failures = {failure.case: failure for failure in (*masks.failures, *images.failures)}
-
-    def paired(case: Case) -> Case:
-        if case.name not in by_name:
-            raise NnsegError(
-                f"{case.channels[0].path}: {mask_folder} has no mask called {case.name}. "
-                "Add it, as an empty mask if the case is negative, or remove the image."
-            )
-        mask = by_name[case.name]
-        return replace(case, mask=mask if known_ending(mask.path) else open_mask(mask.path, options, case.channels[0]))
-
-    outcomes = [attempt(case.name, partial(paired, case)) for case in images.cases if case.name not in failures]
-    for name in sorted(by_name.keys() - {case.name for case in images.cases} - failures.keys()):
-        cause = f"{by_name[name].path}: {image_folder} has no image called {name}. Add it, or remove the mask."
-        failures[name] = Failure(name, cause)
-    return Found.of([*outcomes, *failures.values()], images.notes + masks.notes)
+        images = max(readings, key=lambda found: sum(case.name in mask_names for case in found.cases))
+    unused = {case.name: case.mask for case in named_after_series(masks, images).cases if case.mask}
+    failures = {failure.case: failure.message for failure in (*masks.failures, *images.failures)}
+    cases = []
+    for case in images.cases:
+        if case.name not in unused:
+            cause = f"{case.channels[0].path}: {mask_folder} has no mask called {case.name}."
+            failures.setdefault(case.name, f"{cause} Add it (an empty one if it is negative), or remove the image.")
+        elif case.name not in failures:
+            cases.append(replace(case, mask=unused.pop(case.name)))
+    for name, mask in unused.items():
+        failures.setdefault(
+            name, f"{mask.path}: {image_folder} has no image called {name}. Add it, or remove the mask."
+        )
+    return Found.of([*cases, *starmap(Failure, failures.items())], images.notes + masks.notes)
 
 
 def _the_folders(folder: Path) -> tuple[Path, Path]:
@@ -166,4 +165,4 @@ def _pair_listed(listed: Sequence[tuple[str, list[Path], Path]], folder: Path, o
         if name not in names and case.channels[0].path not in paths:
             cause = f"{case.channels[0].path}: dataset.json does not list it. List it there, or move it elsewhere."
             outcomes.append(Failure(name, cause))
-    return Found.of(outcomes)
+    return agree_on_labels(Found.of(outcomes))

@@ -1,5 +1,6 @@
 """Reading and writing volume files by their ending."""
 
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -7,6 +8,8 @@ from typing import Final
 
 import numpy as np
 
+from nnseg.imaging.formats.slicer import read_segments
+from nnseg.imaging.formats.text_header import TextHeader
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Image, Mask, as_labels
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
@@ -14,7 +17,14 @@ from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.files import atomic_path
 
 # Modules by name, because importing SimpleITK takes longer than reading most scans.
-VOLUME_FORMATS: Final = {".nii.gz": "nifti", ".nii": "nifti", ".nrrd": "itk", ".mha": "itk"}
+VOLUME_FORMATS: Final = {
+    ".nii.gz": "nifti",
+    ".nii": "nifti",
+    ".nrrd": "itk",
+    ".nhdr": "itk",
+    ".mha": "itk",
+    ".mhd": "itk",
+}
 
 _MOST_SKEW: Final = 0.03  # The cosine between two axes whose directions are each 1e-2 off, with room to spare.
 
@@ -35,9 +45,19 @@ def read_image(path: Path, options: ReadOptions = DEFAULT_READING) -> Image:
 
 def read_mask(path: Path, options: ReadOptions = DEFAULT_READING) -> Mask:
     image = read_image(path, options)
+    if segments := read_segments(path, image, options):
+        return segments
     if len(image.voxels) > 1:
         raise NnsegError(f"{path}: it holds {len(image.voxels)} volumes, but a mask is one. Export one label map.")
     return Mask(as_labels(image.voxels[0], path), image.grid)
+
+
+def files_of(path: Path) -> tuple[Path, ...]:
+    """Return `path`, and the file of voxels that its header may name."""
+    if VOLUME_FORMATS.get(known_ending(path)) == "itk":
+        with suppress(NnsegError, OSError):  # Reading it will tell the user.
+            return tuple(dict.fromkeys([path, TextHeader.read(path).data_file()]))
+    return (path,)
 
 
 def write_image(image: Image, path: Path) -> None:

@@ -32,12 +32,18 @@ def open_mask(path: Path, options: ReadOptions = DEFAULT_READING, image: ImageSo
     found = _scan(path, options)
     masks = [DicomMask(file, options, series) for file in found.masks]
     if len(masks) > 1 and series:
-        masks = [mask for mask in masks if mask.nearest_series([series])] or masks
+        masks = [mask for mask in masks if mask.drawn_on([series])] or masks
     if len(masks) > 1:
         raise NnsegError(f"{path}: it holds several masks: {list_some(mask.path for mask in masks)}. Give one of them.")
     if not masks:
         raise nothing_found(path, "SEG or RTSTRUCT", [message for _, message in found.broken])
     return masks[0]
+
+
+def those_drawn_on(mask: MaskSource, images: tuple[ImageSource, ...]) -> tuple[ImageSource, ...]:
+    """Return those of `images` that a SEG or RTSTRUCT refers to, or all of them if the mask does not say."""
+    series = [image for image in images if isinstance(image, DicomSeries)]
+    return tuple(mask.drawn_on(series) if isinstance(mask, DicomMask) else ()) or images
 
 
 def disc_folder(path: Path) -> Path:

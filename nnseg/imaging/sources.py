@@ -7,7 +7,7 @@ from typing import Protocol
 from nnseg.imaging.alignment import align_mask
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Image, Mask
-from nnseg.imaging.io import read_image, read_mask
+from nnseg.imaging.io import files_of, read_image, read_mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 
 
@@ -52,7 +52,7 @@ class VolumeFile:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return (self.path,)
+        return files_of(self.path)
 
     def read_image(self) -> Image:
         return read_image(self.path, self.options)

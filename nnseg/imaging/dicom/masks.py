@@ -38,21 +38,20 @@ class DicomMask:
         with self._opened() as drawing:
             return drawing.structures
 
-    def nearest_series(self, candidates: Sequence[DicomSeries]) -> DicomSeries | None:
-        """Return the candidate that it was drawn on. Among phases its slices decide, and among copies their paths."""
+    def drawn_on(self, candidates: Sequence[DicomSeries]) -> list[DicomSeries]:
+        """Return the candidates that it refers to. Of a series' phases, these are the ones whose slices it names."""
         with self._opened() as drawing:
             named = [series for series in candidates if _is_drawn_on(drawing, series)]
             if not named and self.options.any_series:
-                named = [
-                    series for series in candidates if series.tags.text("FrameOfReferenceUID") in drawing.frame_uids
-                ]
-            instances = drawing.instance_uids
+                named = [each for each in candidates if each.tags.text("FrameOfReferenceUID") in drawing.frame_uids]
+            named = [series for series in named if series.uid in drawing.series_uids] or named
+            return [series for series in named if drawing.instance_uids & series.instance_uids] or named
 
-        def nearness(series: DicomSeries) -> tuple[bool, int]:
-            shared = set(self.path.absolute().parents) & set(series.files[0].absolute().parents)
-            return bool(instances & series.instance_uids), len(shared)
-
-        return max(named, key=nearness, default=None)
+    def nearest_series(self, candidates: Sequence[DicomSeries]) -> DicomSeries | None:
+        """Return the series that it was drawn on; of several copies, the one that shares the most folders with it."""
+        folders = set(self.path.absolute().parents)
+        series = self.drawn_on(candidates)
+        return max(series, key=lambda each: len(folders & set(each.files[0].absolute().parents)), default=None)
 
     def read_mask(self, onto: Grid | None = None) -> Mask:
         with self._opened() as drawing:

@@ -1,6 +1,7 @@
 """NRRD and MetaImage, through SimpleITK."""
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,33 +9,44 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from nnseg.imaging.formats.text_header import TextHeader, is_nrrd
 from nnseg.imaging.grid import LPS_TO_RAS, REVERSE_AXES, Grid
 from nnseg.imaging.image import Image
 from nnseg.imaging.options import ReadOptions
 from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.limits import require_voxels_within_limit
+from nnseg.runtime.limits import require_memory, require_voxels_within_limit
 
 
 def read(path: Path, options: ReadOptions) -> Image:
+    header = TextHeader.read(path)
+    header.data_file()
+    header.require_spacing()
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
+    reader.SetFileName(_as_text(path))
     reader.SetImageIO(_image_io(path))
     try:
         reader.ReadImageInformation()
-        require_voxels_within_limit(math.prod(reader.GetSize()) * reader.GetNumberOfComponents(), path)
+        count = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
+        require_voxels_within_limit(count, path)
+        require_memory(2 * count, path)
+        header.require_intact()
         image = reader.Execute()
     except RuntimeError as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise NnsegError(f"{path}: the file is cut short or damaged ({cause}). Copy or export it again.") from None
+        raise NnsegError(f"{path}: the file is cut short or damaged. Copy or export it again.") from error
     voxels = sitk.GetArrayFromImage(image)
+    if voxels.dtype.kind not in "iuf":
+        raise NnsegError(f"{path}: its voxels are complex values. Export one real number for each voxel.")
     if image.GetNumberOfComponentsPerPixel() > 1:
         voxels = np.moveaxis(voxels, -1, 0)
-    grid = _grid(image)
+    grid = _grid(image, header.mm_per_unit())
     return Image(voxels.reshape(-1, *grid.shape), grid)
 
 
 def write(voxels: NDArray, grid: Grid, path: Path) -> None:
-    sitk.WriteImage(to_itk(voxels, grid), str(path), useCompression=True, imageIO=_image_io(path))
+    """Write one file, which readers also take under the endings of a detached header."""
+    whole = path.with_suffix(".nrrd" if is_nrrd(path) else ".mha")
+    sitk.WriteImage(to_itk(voxels, grid), _as_text(whole), useCompression=True, imageIO=_image_io(path))
+    whole.replace(path)
 
 
 def to_itk(voxels: NDArray, grid: Grid) -> Any:
@@ -50,14 +62,23 @@ def to_itk(voxels: NDArray, grid: Grid) -> Any:
 
 
 def _image_io(path: Path) -> str:
-    return "NrrdImageIO" if path.suffix.lower() == ".nrrd" else "MetaImageIO"
+    return "NrrdImageIO" if is_nrrd(path) else "MetaImageIO"
 
 
-def _grid(image: Any) -> Grid:
+def _as_text(path: Path) -> str:
+    """SimpleITK ends the whole process on a path that is not valid Unicode."""
+    readable = os.fsencode(path).decode(errors="replace")
+    if readable != str(path):
+        raise NnsegError(f"{readable}: this path holds letters in an old encoding. Rename the file or folder.")
+    return readable
+
+
+def _grid(image: Any, mm_per_unit: float) -> Grid:
     dimension = image.GetDimension()
     spatial = min(dimension, 3)
     steps = np.reshape(image.GetDirection(), (dimension, dimension)) * image.GetSpacing()
     affine = np.eye(4)
     affine[:spatial, :spatial] = steps[:spatial, :spatial]
     affine[:spatial, 3] = image.GetOrigin()[:spatial]
+    affine[:spatial] *= mm_per_unit
     return Grid.from_affine((*image.GetSize(), 1)[2::-1], LPS_TO_RAS @ affine @ REVERSE_AXES)

@@ -25,6 +25,7 @@ _GEOMETRY_FIELDS: Final = (
 )
 _MM_PER_UNIT: Final = {1: 1000.0, 3: 0.001}  # nifti1.h: metres and microns. Unknown units are read as millimetres.
 _FORM_TOLERANCE: Final = 0.02  # A qform cannot hold the slight skew that an sform can.
+_LARGEST_VOXEL_MM: Final = 50
 _CHUNK_BYTES: Final = 1 << 20
 
 
@@ -122,16 +123,29 @@ def _grid(header: Any, shape: tuple[int, ...], path: Path, options: ReadOptions)
     if header["dim"][0] == 2 and not steps[2] > 0:
         steps[2] = 1  # A picture has no third axis to measure.
     if not (np.isfinite(steps) & (steps > 0)).all():
-        raise NnsegError(
-            f"{path}: its header gives a spacing of {' x '.join(f'{step:g}' for step in steps)}. "
-            "Export it again with the true spacing."
-        )
+        steps, fields = _sform_steps(header, steps, path, options), ()
     affine = _chosen_form(header, steps, shape, path, options)
     lengths = np.linalg.norm(affine[:3, :3], axis=0)
     if np.allclose(lengths, steps, rtol=1e-5, atol=0):
         affine[:3, :3] *= steps / lengths  # The stored spacing is exact; a rotated column's length is not.
-    affine[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    mm_per_unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    if mm_per_unit > 1 and lengths.min() * mm_per_unit > _LARGEST_VOXEL_MM:
+        raise NnsegError(f"{path}: its header gives voxels of {lengths.min():g} metres. Set its units to millimetres.")
+    affine[:3] *= mm_per_unit
     return replace(Grid.from_affine(shape, affine @ REVERSE_AXES), nifti_fields=fields)
+
+
+def _sform_steps(header: Any, stated: NDArray, path: Path, options: ReadOptions) -> NDArray:
+    """A program that lost the spacing may have made up the sform too, so only the user can vouch for it."""
+    steps = np.linalg.norm(header.get_sform()[:3, :3], axis=0)
+    is_usable = header["sform_code"] and (np.isfinite(steps) & (steps > 0)).all()
+    if is_usable and options.nifti_form == "sform":
+        return steps
+    stated_text, sform_text = (" x ".join(f"{step:g}" for step in each) for each in (stated, steps))
+    other_cure = f", or pass --nifti-form sform if it is {sform_text}, as its sform says" if is_usable else ""
+    raise NnsegError(
+        f"{path}: its header gives a spacing of {stated_text}. Export it with the true spacing{other_cure}."
+    )
 
 
 def _frozen(value: object) -> object:
