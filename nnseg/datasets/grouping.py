@@ -1,6 +1,6 @@
 """Finding the cases that come from one patient."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
@@ -21,14 +21,16 @@ class Patients:
     numbers: Mapping[str, int]
     links: Mapping[str, tuple[tuple[str, ...], ...]]  # For each kind of evidence, the sets of cases that it joins.
     identified: int  # Cases that have a patient in the table or in their tags.
+    overruled: tuple[str, ...]  # Cases whose tags the table shows to be a placeholder.
 
 
 def group_patients(cases: Sequence[Case], voxel_hashes: Mapping[str, str]) -> Patients:
     """Join cases on any evidence, and through chains of it."""
     sharing: dict[tuple[str, str], list[str]] = defaultdict(list)
     identified = 0
+    placeholders = _placeholder_tags(cases)
     for case in cases:
-        tags = {(BY_TAGS, source.patient_key) for source in case.channels if source.patient_key}
+        tags = {(BY_TAGS, key) for key in _tags(case) if not (case.patient and key in placeholders)}
         identities = sorted(tags | ({(BY_COLUMN, case.patient.casefold())} if case.patient else set()))
         identified += bool(identities)
         for key in [*identities, (BY_VOXELS, voxel_hashes[case.name])]:
@@ -45,7 +47,18 @@ def group_patients(cases: Sequence[Case], voxel_hashes: Mapping[str, str]) -> Pa
         {name: numbers.setdefault(id(group), len(numbers) + 1) for name, group in members.items()},
         {evidence: tuple(sets) for evidence, sets in links.items()},
         identified,
+        tuple(case.name for case in cases if case.patient and _tags(case) & placeholders),
     )
+
+
+def _tags(case: Case) -> set[str]:
+    return {source.patient_key for source in case.channels if source.patient_key}
+
+
+def _placeholder_tags(cases: Sequence[Case]) -> set[str]:
+    """Some anonymisers give everyone one ID. Two patients with one ID are more likely a slip in the table."""
+    pairs = {(key, case.patient.casefold()) for case in cases if case.patient for key in _tags(case)}
+    return {key for key, patient_count in Counter(key for key, _ in pairs).items() if patient_count > 2}
 
 
 def _join(members: dict[str, list[str]], one: str, other: str) -> None:

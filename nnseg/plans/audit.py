@@ -9,6 +9,7 @@ import numpy as np
 
 from nnseg.datasets.grouping import BY_VOXELS, Patients
 from nnseg.datasets.labels import Label
+from nnseg.imaging.structures import name_key
 from nnseg.plans.consistency import names_by_label
 from nnseg.plans.modality import Modality, rules_out_hounsfield, shows_hounsfield
 from nnseg.plans.survey import Survey
@@ -121,7 +122,7 @@ def _rare_labels(surveys: Sequence[Survey], labels: Sequence[Label]) -> Iterator
 
 def _renamed_labels(surveys: Sequence[Survey]) -> Iterator[Finding]:
     for value, names in sorted(names_by_label(surveys).items()):
-        if len(set(map(str.casefold, names))) > 1:
+        if len(set(map(name_key, names))) > 1:
             detail = f"Label {value} is called {list_some(names)}. If these differ, choose with --structures."
             yield Finding("One label with several names", (), detail)
 

@@ -7,9 +7,10 @@ from typing import Final
 from nnseg.datasets.cohorts import is_test
 from nnseg.datasets.labels import Label
 from nnseg.datasets.layouts import Dataset
+from nnseg.imaging.structures import name_key
 from nnseg.plans.survey import Survey
 from nnseg.runtime.errors import Failure, NnsegError, list_some
-from nnseg.runtime.limits import MAX_LABELS
+from nnseg.runtime.limits import require_labels_within_limit
 
 _MOST_OWN_LABELS: Final = 30
 
@@ -73,10 +74,7 @@ def choose_labels(surveys: Sequence[Survey], declared: Sequence[Label]) -> tuple
     values = sorted({value for survey in surveys for value in survey.label_voxels})
     if not values:
         raise NnsegError("Every training mask is empty, so there is nothing to learn. Add cases that have a label.")
-    if len(declared or values) > MAX_LABELS:
-        raise NnsegError(
-            f"The masks have {len(declared or values):,} labels, past the limit of {MAX_LABELS:,}. Merge some."
-        )
+    require_labels_within_limit(len(declared or values), "The training masks")
     _require_stable_numbers(surveys)
     names = names_by_label(surveys)
     return tuple(declared) or tuple(
@@ -94,12 +92,12 @@ def names_by_label(surveys: Sequence[Survey]) -> dict[int, Counter[str]]:
 
 
 def _require_stable_numbers(surveys: Sequence[Survey]) -> None:
-    """SEG and RTSTRUCT files number their structures as they were drawn, which differs from case to case."""
+    """Editors number structures in the order in which they were drawn, which differs from case to case."""
     first: dict[str, tuple[set[int], str]] = {}
     for survey in surveys:
         numbers = defaultdict(set)
         for value, name in survey.label_names.items():
-            numbers[name.casefold()].add(value)
+            numbers[name_key(name)].add(value)
         for name, values in numbers.items():
             earlier, case = first.setdefault(name, (values, survey.name))
             if earlier != values:

@@ -95,5 +95,6 @@ def _hash_case(case: Case) -> tuple[str, Hashes]:
         return case.name, Hashes("", hash_text(case.patient or "", case.cohort or ""))
     # Only options that were set count, so that a new option in a later release changes no hash.
     chosen = [f"{name}={value}" for name, value in asdict(case.channels[0].options).items() if value]
-    content = hash_text(hash_files(case.files), *chosen)
+    numbers = getattr(case.mask, "numbers", None) or {}  # The other cases' structures can change them.
+    content = hash_text(hash_files(case.files), *chosen, *map(str, numbers.items()))
     return case.name, Hashes(content, hash_text(content, case.patient or "", case.cohort or "", case.status or ""))

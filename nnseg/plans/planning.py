@@ -114,6 +114,8 @@ def choose_folds(examined: Examined, *, count: int, seed: int) -> Folds:
     splits = make_folds(members, count, seed=seed)
     if not splits:
         caveat = "Only one patient has a label, so there can be no validation score. Train with --fold all."
+        if len(members) > 1 and examined.patients.links:
+            caveat += f" Cases were joined by {' and '.join(examined.patients.links)}."
         return Folds((), "There are no folds.", (caveat,))
     fewer = f"Only {len(splits)} patients have a label, so there are {len(splits)} folds instead of {count}."
     how = f"The {len(splits)} folds keep each patient on one side, and are balanced for positives, labels and sites."
@@ -137,6 +139,8 @@ def _caveats(examined: Examined, splits: Sequence[Split]) -> Iterator[str]:
             f"The {len(negatives)} negative case(s) come from {patient_count} patient(s), so some folds validate on "
             f"none ({list_some(without)}). Specificity measured on them says little."
         )
+    if overruled := examined.patients.overruled:
+        yield f"{list_some(overruled)} share DICOM patient tags, but the table names several patients. It is believed."
     blank = [survey.name for survey in examined.surveys if not survey.case.patient]
     if 0 < len(blank) < len(examined.surveys):
         yield f"The table gives no patient for {list_some(blank)}. Fill it in, or their other scans may cross folds."

@@ -13,7 +13,6 @@ from nnseg.plans.inventory import Inventory, hash_cases
 from nnseg.plans.plan import Plan
 from nnseg.plans.splits import checked_splits, read_splits
 from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.hashing import hash_text
 from nnseg.runtime.progress import OnProgress, ignore_progress
 
 PLAN_FILE: Final = "plan.json"
@@ -74,10 +73,8 @@ class Project:
         hashes = hash_cases(dataset.found, on_progress)
         if changes := self.inventory.changes(dataset, hashes):
             raise DatasetChangedError(f"{path}: it has changed since it was planned ({'; '.join(changes)}). {again}")
-        planned = []
-        for case in dataset.found.cases:
-            if (record := self.inventory.cases.get(case.name)) and not is_test(case.cohort):
-                # The other cases can change the numbers that a case's structures get.
-                content_hash = hash_text(hashes[case.name].content, str(record.label_voxels))
-                planned.append(PlannedCase(case, content_hash, record.label_voxels, record.patient_number))
-        return tuple(planned)
+        return tuple(
+            PlannedCase(case, hashes[case.name].content, record.label_voxels, record.patient_number)
+            for case in dataset.found.cases
+            if (record := self.inventory.cases.get(case.name)) and not is_test(case.cohort)
+        )

@@ -17,7 +17,7 @@ from nnseg.imaging.nonzero import fill_nonfinite, nonzero_box
 from nnseg.imaging.orientation import AxisOrder
 from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.hashing import hash_text
-from nnseg.runtime.limits import MAX_LABELS
+from nnseg.runtime.limits import require_labels_within_limit
 
 _SAMPLED_VOXELS: Final = 30_000
 
@@ -94,10 +94,7 @@ def survey_case(case: Case, *, quantile_count: int) -> Survey:
 def _checked_labels(case: Case, mask: Mask) -> dict[int, int]:
     counts = count_labels(mask.labels)
     what = case.mask.path if case.mask else case.name
-    if len(counts) > MAX_LABELS:
-        raise NnsegError(
-            f"{what}: {len(counts):,} labels is past the limit of {MAX_LABELS:,}. Is it an image, not a mask?"
-        )
+    require_labels_within_limit(len(counts), what)
     if case.status and bool(counts) != (case.status == "positive"):
         found = f"marks {sum(counts.values()):,} voxels" if counts else "is empty"
         raise NnsegError(f"{what}: the table calls this case {case.status}, but its mask {found}. Correct one of them.")

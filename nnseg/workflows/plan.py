@@ -2,7 +2,7 @@
 
 import datetime
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -137,6 +137,8 @@ def _earlier_splits(folder: Path) -> str:
 
 
 def _log(examined: Examined, folds: Folds) -> None:
+    cohorts = Counter(survey.case.cohort for survey in examined.surveys)
+    logger.info("Cohorts: %s.", list_some(f"{count} in '{cohort}'" for cohort, count in cohorts.items()))
     for modality in examined.modalities:
         logger.info("Modality: %s, because %s.", modality.kind, modality.reason)
     logger.info("%s", folds.how)

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from nnseg.cli.app import run
+from nnseg.imaging.options import ReadOptions
 from nnseg.plans.project import DatasetChangedError, Project
 from nnseg.runtime.errors import NnsegError
 from tests.plans.making import add_case, make_folder, make_table, save, scan
@@ -158,3 +159,14 @@ def test_a_hand_written_split_is_checked_and_never_overwritten(plan, tmp_path):
         with pytest.raises(NnsegError, match=r"lacks: x.*test cases: c4.*both sides: c2.*leaks.*c1 and c0"):
             opening()
     assert path.read_text() == unsound
+
+
+def test_dicom_folders_with_contours_are_one_patient_whose_tags_are_never_written(plan, shared_data, tmp_path):
+    (tmp_path / "scans").symlink_to(shared_data / "dicom/rtstruct/STS_002")
+    rows = [f"{name},scans/{name}/image,scans/{name}/mask/RS.dcm" for name in ("CT", "PET")]
+    (tmp_path / "t.csv").write_text("\n".join(["case,image,mask", *rows]))
+    planned = plan(tmp_path / "t.csv", options=ReadOptions(structures=("GTV*",)))
+    cases = Project.open(tmp_path / "project").read_cases()
+    assert [(case.patient_number, list(case.label_voxels)) for case in cases] == [(1, [1]), (1, [1])]
+    assert "DICOM patient tags" in planned.report.read_text(encoding="utf-8")
+    assert not any(b"STS_002" in path.read_bytes() for path in (tmp_path / "project").rglob("*.*"))
