@@ -88,6 +88,8 @@ def predict(
             options=reading,
             on_progress=on_progress,
         )
+    if not result.leads:
+        return 0
     rows = [row for row in result.cases if row["case"] in result.masks]
     noted = [row for row in rows if row["message"]]
     for row in noted[:10]:

@@ -12,6 +12,7 @@ from torch import Tensor
 from nnseg.plans.plan import Configuration, DataPlan
 from nnseg.postprocessing.steps import Steps
 from nnseg.runtime.files import atomic_path
+from nnseg.runtime.limits import MAX_STAGES
 from nnseg.runtime.stored import Stored
 
 Fold = int | Literal["all"]
@@ -20,7 +21,6 @@ CARD_NAME: Final = "model.json"
 WEIGHTS_NAME: Final = "weights.safetensors"
 RANKING_NAME: Final = "ranking.json"
 
-_MOST_STAGES: Final = 16
 _MOST_DEPTH: Final = 64
 _MOST_FEATURES: Final = 8192
 _MOST_KERNEL: Final = 31
@@ -48,7 +48,7 @@ class ModelCard(Stored):
         if any(size % math.prod(strides) for size, *strides in zip(patch, *shape.strides, strict=True)):
             raise ValueError("its patch is not divisible by its strides")
         for name, size, most in (
-            ("stages", len(shape.features), _MOST_STAGES),
+            ("stages", len(shape.features), MAX_STAGES),
             ("blocks in a stage", max(shape.encoder_depths + shape.decoder_depths), _MOST_DEPTH),
             ("features", max(shape.features), _MOST_FEATURES),
             ("voxels across a kernel", max(map(max, shape.kernels)), _MOST_KERNEL),

@@ -81,14 +81,15 @@ def _require_hounsfield(sample: NDArray, voxels: NDArray, known: Intensities, wh
 
 
 def _is_8_bit(sample: NDArray, known: Intensities) -> bool:
-    """Soft tissue alone can lie within 0 to 255 HU too, but it does not pile up at the ends as a window does."""
+    """Soft tissue alone can lie within 0 to 255 HU too, but it is not cut off at 0 as a window's grey levels are."""
     lowest, highest = sample.min(), sample.max()
-    if lowest < 0 or highest > 255 or lowest == highest or (known.min >= 0 and known.max == 255):
+    if lowest < 0 or highest > 255.5 or lowest == highest or (known.min >= 0 and known.max == 255):
         return False
     if sample.dtype == np.uint8 or (lowest <= 5 and highest >= 250):
         return True
-    is_whole = bool((sample == np.rint(sample)).all())
-    return is_whole and highest > 127 and bool(np.mean((sample > 0) & (sample <= 10)) > 0.05)
+    # Air lies just above 0, with little between it and the tissue. Voxels of exactly 0 may be padding.
+    air, between = np.mean((sample > 0) & (sample <= 12)), np.mean((sample > 12) & (sample <= 40))
+    return bool(highest > 100 and air > max(0.05, 2 * between))
 
 
 def _is_shifted(sample: NDArray, known: Intensities) -> bool:

@@ -38,6 +38,7 @@ class Predicted:
     failures: tuple[Failure, ...]
     table: Path
     page: Path
+    leads: bool  # Under torchrun every process gets the whole result, and this is True in one of them.
 
 
 def predict(
@@ -148,6 +149,7 @@ def _run(batch: Batch, found: Found, team: Team, facts: Sequence[str], on_progre
         failures=failures,
         table=folder.results,
         page=folder.page,
+        leads=team.leads,
     )
 
 
