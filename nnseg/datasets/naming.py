@@ -96,7 +96,8 @@ def folder_name(folder: Path, root: Path, *words: str) -> str:
 def name_series(found: Sequence[DicomSeries], root: Path) -> Iterator[tuple[str, DicomSeries]]:
     """Name each volume by its folder, and where a folder holds several by its file, or its series' number, too."""
     for folder, same in grouped(found, lambda series: series.folder).items():
-        if root in same[0].files or (len(same) > 1 and all(len(series.files) == 1 for series in same)):
+        own_files = {series.files for series in same}
+        if root in same[0].files or (len(own_files) > 1 and all(len(files) == 1 for files in own_files)):
             suffixes = [(stem(series.files[0]), *series.words) for series in same]
             yield from zip(counted([folder_name(folder, root, *words) for words in suffixes]), same, strict=True)
             continue

@@ -18,7 +18,7 @@ _OUTWARD: Final = np.roll(_STEPS, 1, axis=0)
 
 
 def fill(polygons: Sequence[NDArray], index: int, shape: Shape) -> Patch | None:
-    """Return the pixels whose centres lie inside an odd number of one slice's polygons, or on one of them."""
+    """Return the pixels whose centres lie inside an odd number of one slice's polygons."""
     polygons = list({polygon.tobytes(): _snapped(polygon) for polygon in polygons}.values())  # A copy would cancel out.
     points = np.concatenate(polygons)
     start = np.clip(np.floor(points.min(axis=0)), 0, shape).astype(int)
@@ -51,7 +51,7 @@ def trace(patch: Patch) -> Iterator[NDArray[np.float64]]:
 
 def _snapped(points: NDArray) -> NDArray:
     whole = np.rint(points)
-    return np.where(np.abs(points - whole) < _ON_CENTRE, whole, points)
+    return whole if np.abs(points - whole).max() < _ON_CENTRE else points
 
 
 def _counted(counts: NDArray) -> tuple[NDArray, NDArray]:

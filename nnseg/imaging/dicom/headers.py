@@ -45,7 +45,7 @@ _CONTOUR_GROUP: Final = 0x3006
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """A file that has `planes`, or is a mask, or is left out `as_what`, or has a `problem`."""
+    """A file that has `planes`, or is a mask, or is left out `as_what`, or has a `problem`. A DICOMDIR has none."""
 
     path: Path
     tags: Tags
@@ -63,8 +63,8 @@ def read_header(path: Path) -> Header | None:
             # A mask's long sequences come after this point, and a scan of the tree has no need of them.
             tags = tags_of(body.elements(lambda tag: tag >> 16 >= _CONTOUR_GROUP, _WANTED))
             return _classify(body, tags, path)
-    except NotDicomError as error:
-        return Header(path, tags, problem=str(error)) if path.suffix.lower() == ".dcm" else None
+    except NotDicomError:
+        return None
     except NnsegError as error:
         return Header(path, tags, problem=str(error))
     except OSError as error:
@@ -73,7 +73,9 @@ def read_header(path: Path) -> Header | None:
 
 def _classify(body: Body, tags: Tags, path: Path) -> Header | None:
     storage = tags.text("SOPClassUID") or body.meta.text("MediaStorageSOPClassUID")
-    if storage == uid.MediaStorageDirectoryStorage or not (tags.elements or body.meta.elements or _has_magic(path)):
+    if storage == uid.MediaStorageDirectoryStorage:
+        return Header(path, tags)
+    if not (tags.elements or body.has_preamble):
         return None
     if storage in _MASK_CLASSES or tags.text("Modality") in ("SEG", "RTSTRUCT"):
         return Header(path, tags, is_mask=True)
@@ -103,8 +105,3 @@ def _classify_image(planes: tuple[Plane, ...], tags: Tags, path: Path, *, is_cap
         what = "a mosaic of slices" if "MOSAIC" in image_type else "scaled by a modality look-up table"
         raise NnsegError(f"{path}: it is {what}, which nnseg does not read. Convert it to NIfTI with another tool.")
     return Header(path, tags, planes)
-
-
-def _has_magic(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"

@@ -1,18 +1,23 @@
 """Finding the DICOM series and masks among a tree's files, by their headers and whatever their names."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Final, Self
 
 from nnseg.imaging.dicom.headers import Header, read_header
 from nnseg.imaging.dicom.series import DicomSeries
 from nnseg.imaging.dicom.splitting import Volume, grouped, split_series
+from nnseg.imaging.dicom.tags import Tags, not_dicom
 from nnseg.imaging.options import ReadOptions
 from nnseg.runtime.errors import list_some
 
 LeftOut = tuple[Path, str]
+
+_DIGITS: Final = re.compile(r"\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +29,7 @@ class Scan:
     notes: tuple[str, ...]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Copy:
     """The files that make up one copy of a series, in one folder or spread over several."""
 
@@ -46,9 +51,12 @@ class _Copy:
 def scan(files: Iterable[Path], options: ReadOptions) -> Scan:
     found = {path: read_header(path) for path in files}
     headers = [header for header in found.values() if header]
+    others = [path for path, header in found.items() if header is None]
     images = grouped((header for header in headers if header.planes), _series_key)
     copies = [copy for same in images.values() for copy in _copies(same)]
-    unplaced = _blame(copies, [header for header in headers if header.problem])
+    folders = _by_folder(copies)
+    unplaced = _blame(copies, folders, [header for header in headers if header.problem])
+    unplaced += _blame_by_name(folders, others)
     left_out = [(header.path, header.as_what) for header in headers if header.as_what]
     beside = grouped(left_out, lambda item: item[0].parent)
     series = []
@@ -65,7 +73,7 @@ def scan(files: Iterable[Path], options: ReadOptions) -> Scan:
         series=tuple(chosen.get(True, ())),
         masks=tuple(header.path for header in headers if header.is_mask),
         broken=tuple((header.path, header.problem) for header in unplaced if not header.tags.text("Modality")),
-        others=tuple(path for path, header in found.items() if header is None),
+        others=tuple(others),
         notes=describe_left_out(left_out) + (f"Left out by --series: {list_some(unchosen)}.",) * bool(unchosen),
     )
 
@@ -99,33 +107,43 @@ def _copies(headers: Sequence[Header]) -> list[_Copy]:
     return copies
 
 
-def _blame(copies: Sequence[_Copy], broken: Sequence[Header]) -> list[Header]:
+def _by_folder(copies: Sequence[_Copy]) -> dict[Path, list[_Copy]]:
+    folders = defaultdict(list)
+    for copy in copies:
+        for folder in {header.path.parent for header in copy.headers}:
+            folders[folder].append(copy)
+    return dict(folders)
+
+
+def _blame(copies: Sequence[_Copy], folders: Mapping[Path, list[_Copy]], broken: Sequence[Header]) -> list[Header]:
     """Give each broken file to the series that it belongs to, and return those that belong to none."""
-    if not broken:
-        return []
     by_key = grouped(copies, lambda copy: _series_key(copy.headers[0]))
-    by_folder = grouped(
-        ((folder, copy) for copy in copies for folder in {header.path.parent for header in copy.headers}),
-        lambda item: item[0],
-    )
     unplaced = []
     for header in broken:
-        neighbours = [copy for _, copy in by_folder.get(header.path.parent, [])]
-        owners = by_key.get(_series_key(header), [])
+        neighbours, owners = folders.get(header.path.parent, []), by_key.get(_series_key(header), [])
         if len(owners) > 1:
-            owners = [copy for copy in neighbours if any(copy is owner for owner in owners)]
+            owners = [copy for copy in owners if copy in neighbours]
         # A file that is cut before it names its series may be the first or last slice, which leaves no gap to see.
-        if (
-            not owners
-            and len(neighbours) == 1
-            and len(neighbours[0].headers) > 1
-            and not header.tags.text("SeriesNumber")
-        ):
+        is_nameless = not header.tags.text("SeriesNumber")
+        if not owners and is_nameless and len(neighbours) == 1 and len(neighbours[0].headers) > 1:
             owners = neighbours
-        if owners:
-            owners[0].problems.append(header)
-        else:
-            unplaced.append(header)
+        (owners[0].problems if owners else unplaced).append(header)
+    return unplaced
+
+
+def _blame_by_name(folders: Mapping[Path, list[_Copy]], others: Sequence[Path]) -> list[Header]:
+    """A file with no DICOM in it is a lost slice if it is named like a series' files. Return the other `.dcm` files."""
+    unplaced = []
+    for folder, paths in grouped(others, lambda path: path.parent).items():
+        named = ((copy, header) for copy in folders.get(folder, []) if len(copy.headers) > 1 for header in copy.headers)
+        patterns = grouped(named, lambda item: _DIGITS.sub("0", item[1].path.name))
+        for path in paths:
+            owners = {copy for copy, _ in patterns.get(_DIGITS.sub("0", path.name), [])}
+            header = Header(path, Tags({}), problem=str(not_dicom(path)))
+            if len(owners) == 1:
+                owners.pop().problems.append(header)
+            elif owners or path.suffix.lower() == ".dcm":
+                unplaced.append(header)
     return unplaced
 
 

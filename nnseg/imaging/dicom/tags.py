@@ -90,6 +90,7 @@ class Body:
     meta: Tags
     syntax: str
     is_implicit: bool
+    has_preamble: bool
 
     def elements(self, stop: Callable[[int], bool], only: list[int] | None = None) -> Iterator[Any]:
         """Yield elements until `stop` is true of one's tag, and stay before that one."""
@@ -124,7 +125,7 @@ def open_body(path: Path) -> Iterator[Body]:
         start = file.read(132)
         if start[128:] != b"DICM":
             if start[:2] not in (b"\x02\0", b"\x08\0") or start[3:4] != b"\0":
-                raise NotDicomError(f"{path}: it is not a DICOM file. Check the path, or copy the file again.")
+                raise not_dicom(path)
             file.seek(0)
         try:
             yield _body(file)
@@ -135,11 +136,16 @@ def open_body(path: Path) -> Iterator[Body]:
             raise (error if error.errno else damaged(path)) from None
 
 
+def not_dicom(path: Path) -> NotDicomError:
+    return NotDicomError(f"{path}: it is not a DICOM file, or is cut short. Check the path, or copy the file again.")
+
+
 def damaged(path: Path) -> NnsegError:
     return NnsegError(f"{path}: the file is cut short or damaged. Copy or export it again.")
 
 
 def _body(file: BinaryIO) -> Body:
+    has_preamble = file.tell() > 0
     meta = tags_of(data_element_generator(file, False, True, lambda tag, *_: tag >> 16 != 2))
     syntax = meta.text("TransferSyntaxUID") or uid.ImplicitVRLittleEndian
     if syntax == uid.DeflatedExplicitVRLittleEndian:
@@ -147,7 +153,9 @@ def _body(file: BinaryIO) -> Body:
     first = file.read(6)
     file.seek(-len(first), io.SEEK_CUR)
     # The first element shows the truth where an anonymiser has changed the encoding but not the syntax.
-    return Body(file, meta, syntax, is_implicit=not (first[4:].isalpha() and first[4:].isupper()))
+    return Body(
+        file, meta, syntax, is_implicit=not (first[4:].isalpha() and first[4:].isupper()), has_preamble=has_preamble
+    )
 
 
 @cache
