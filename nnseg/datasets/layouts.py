@@ -107,9 +107,8 @@ def _pair_folders(folder: Path, options: ReadOptions) -> Found:
         elif case.name not in failures:
             cases.append(replace(case, mask=unused.pop(case.name)))
     for name, mask in unused.items():
-        failures.setdefault(
-            name, f"{mask.path}: {image_folder} has no image called {name}. Add it, or remove the mask."
-        )
+        cause = f"{mask.path}: {image_folder} has no image called {name}."
+        failures.setdefault(name, f"{cause} Add it, or remove the mask.")
     return Found.of([*cases, *starmap(Failure, failures.items())], images.notes + masks.notes)
 
 
@@ -133,7 +132,7 @@ def _listed_paths(declared: Mapping[str, Any], description: Path) -> list[tuple[
         if "dataset" in declared and isinstance(declared["dataset"], dict):
             entries = [(name, entry["images"], entry["label"]) for name, entry in declared["dataset"].items()]
         else:
-            entries = [("", entry["image"], entry["label"]) for entry in declared.get("training", ())]
+            entries = [("", entry["image"], entry["label"]) for entry in declared.get("training") or ()]
         listed = []
         for name, images, mask in entries:
             texts = [images] if isinstance(images, str) else images

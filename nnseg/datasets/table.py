@@ -72,7 +72,7 @@ class Table:
     def require_unique(self, name: str) -> None:
         """Refuse values that repeat, in any letter case: they would share a file on Windows and macOS."""
         lines: dict[str, list[int]] = {}
-        spelling = {}
+        spelling: dict[str, str] = {}
         for text, line in zip(self.texts(name), self.lines, strict=True):
             lines.setdefault(text.casefold(), []).append(line)
             spelling.setdefault(text.casefold(), text)

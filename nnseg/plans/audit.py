@@ -18,7 +18,7 @@ from nnseg.runtime.errors import list_some
 _FEWEST_TO_COMPARE: Final = 3
 # An outlier is far from the median both in robust standard deviations and in plain terms.
 _OUTLYING_DEVIATIONS: Final = 4.0
-_OUTLYING_SPACING_RATIO: Final = 2.5
+_OUTLYING_SPACING_RATIOS: Final = (2.5, 5.0)  # Past the second, it is one however varied the others are.
 _OUTLYING_INTENSITY_RATIO: Final = 5.0
 _OUTLYING_HU: Final = 300.0
 _MOST_LISTED_SINGLY: Final = 10
@@ -46,14 +46,17 @@ def audit(
     return tuple(findings)
 
 
-def _outliers(values: Sequence[float], *, least_distance: float) -> tuple[float, list[int]]:
+def _outliers(
+    values: Sequence[float], *, least_distance: float, most_distance: float = math.inf
+) -> tuple[float, list[int]]:
     """Return the median, and the positions of the values far from it."""
     if len(values) < _FEWEST_TO_COMPARE:
         return 0.0, []
     median = float(np.median(values))
     distances = np.abs(np.subtract(values, median))
     deviation = 1.4826 * np.median(distances)  # The standard deviation, for normal data.
-    return median, np.flatnonzero(distances >= max(least_distance, _OUTLYING_DEVIATIONS * deviation)).tolist()
+    limit = np.clip(_OUTLYING_DEVIATIONS * deviation, least_distance, most_distance)
+    return median, np.flatnonzero(distances >= limit).tolist()
 
 
 def _duplicates(patients: Patients) -> Iterator[Finding]:
@@ -63,10 +66,16 @@ def _duplicates(patients: Patients) -> Iterator[Finding]:
 
 def _odd_spacings(surveys: Sequence[Survey]) -> Iterator[Finding]:
     spacings_mm = np.array([survey.spacing_mm for survey in surveys])
-    least = math.log(_OUTLYING_SPACING_RATIO)
-    odd = {index for axis in np.log(spacings_mm).T for index in _outliers(axis, least_distance=least)[1]}
+    least, most = np.log(_OUTLYING_SPACING_RATIOS)
+    odd = {
+        index
+        for axis in np.log(spacings_mm).T
+        for index in _outliers(axis, least_distance=least, most_distance=most)[1]
+    }
     for index in sorted(odd):
-        own, usual = (format_sizes(each[::-1]) for each in (spacings_mm[index], np.median(spacings_mm, axis=0)))
+        own, usual = (
+            format_sizes(each[::-1].tolist()) for each in (spacings_mm[index], np.median(spacings_mm, axis=0))
+        )
         yield Finding("Outlying spacing", (surveys[index].name,), f"It has {own} mm; the median is {usual} mm.")
 
 

@@ -80,7 +80,7 @@ def _coverage(configuration: Configuration) -> float:
 
 def _others(plan: Plan) -> str:
     if "3d_fullres" not in plan.configurations:
-        return "Configurations: the scans are single slices, so there is only 2d."
+        return "Configurations: the scans are too thin for 3D, so there is only 2d."
     if lowres := plan.configurations.get("3d_lowres"):
         return (
             f"Configurations: 3d_lowres trades detail for context, and sees {_coverage(lowres):.0%} of a scan at once."

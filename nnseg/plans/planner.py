@@ -19,7 +19,7 @@ from nnseg.datasets.labels import Label
 from nnseg.plans.fingerprint import Fingerprint
 from nnseg.plans.modality import Modality
 from nnseg.plans.nnunet_format import configuration_from, data_plan_from
-from nnseg.plans.plan import Plan
+from nnseg.plans.plan import Configuration, Plan
 from nnseg.runtime.errors import NnsegError
 
 CONFIGURATIONS: Final = ("3d_fullres", "3d_lowres", "2d")
@@ -52,10 +52,9 @@ class Planner:
             channel.model_copy(update={"name": modality.channel})
             for channel, modality in zip(data.channels, modalities, strict=True)
         )
-        names = [name for name in CONFIGURATIONS if name in plans["configurations"]]
         return Plan(
             data=data.model_copy(update={"channels": channels, "labels": tuple(labels)}),
-            configurations={name: configuration_from(plans, name) for name in names},
+            configurations=_configurations(plans),
         )
 
     def _ask(self, request: object) -> Any:
@@ -70,6 +69,14 @@ class Planner:
             f"nnU-Net's planner failed ({cause}). Check that the scans' spacings and sizes are right, "
             "and that `pip check` finds nnunetv2 and torch in order."
         )
+
+
+def _configurations(plans: Any) -> dict[str, Configuration]:
+    offered = {name: configuration_from(plans, name) for name in CONFIGURATIONS if name in plans["configurations"]}
+    usable = {name: each for name, each in offered.items() if each.architecture.decoder_depths}
+    if not usable:
+        raise NnsegError("The scans are too small for a U-Net, which needs 8 voxels across. Use larger crops.")
+    return usable
 
 
 def _spacings_to_plan_by(fingerprint: Fingerprint) -> list[list[float]]:

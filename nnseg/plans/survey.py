@@ -70,6 +70,7 @@ class Survey:
 def survey_case(case: Case, *, quantile_count: int) -> Survey:
     raw = case.read_image()
     image = fill_nonfinite(raw, case.channels[0].path)
+    _require_single_precision(image, case)
     order = AxisOrder.to_ras(image.grid)
     upright = order.apply(image.voxels)
     mask = None if is_test(case.cohort) and case.mask is None else case.read_mask(image.grid)
@@ -89,6 +90,13 @@ def survey_case(case: Case, *, quantile_count: int) -> Survey:
         share_on_zeros=1 - float(labelled.any(axis=0).mean()) if labelled.size else 0.0,
         notes=image.notes + (mask.notes if mask else ()),
     )
+
+
+def _require_single_precision(image: Image, case: Case) -> None:
+    if image.voxels.dtype == np.float64 and max(-image.voxels.min(), image.voxels.max()) > np.finfo(np.float32).max:
+        raise NnsegError(
+            f"{case.channels[0].path}: it holds values past 1e38, which no scanner gives. Export it again."
+        )
 
 
 def _checked_labels(case: Case, mask: Mask) -> dict[int, int]:

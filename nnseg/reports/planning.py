@@ -23,7 +23,6 @@ from nnseg.runtime.errors import list_some
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.tables import Row
 
-CASES_TABLE: Final = "planned_cases"
 _TYPICAL_SHOWN: Final = 4
 _FLAGGED_SHOWN: Final = 4
 
@@ -53,7 +52,7 @@ def write_plan_page(
             Table(
                 "Every usable case. Sizes are left-right, front-back, head-foot.",
                 _cases(examined, folds),
-                CASES_TABLE,
+                "planned_cases",
                 most_rows=20,
             )
         ],

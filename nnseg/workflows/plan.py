@@ -81,11 +81,7 @@ def plan(
         chosen = _checked_folds(examined, own, inventory, folder)
         # The plan goes first and comes last, so that a run that is killed leaves no project that looks whole.
         (folder / PLAN_FILE).unlink(missing_ok=True)
-        if chosen is own:
-            (folder / SPLITS_FILE).unlink(missing_ok=True)
-        inventory.save(folder / INVENTORY_FILE)
-        if chosen is own:
-            write_splits(folder / SPLITS_FILE, own.splits)
+        _write_cases(folder, inventory, own.splits if chosen is own else None)
         examined.fingerprint.save(folder / FINGERPRINT_FILE)
         write_plan_page(folder / REPORT_FILE, examined, sections, chosen, made, gpu_memory_gb=gpu_memory_gb)
         made.save(folder / PLAN_FILE)
@@ -94,6 +90,15 @@ def plan(
     return Planned(
         project, folder / REPORT_FILE, examined.findings, opened.found.notes + chosen.caveats, examined.failures
     )
+
+
+def _write_cases(folder: Path, inventory: Inventory, splits: Sequence[Split] | None) -> None:
+    """Older splits go before the inventory that knows them does, or they would pass for the user's."""
+    if splits is not None:
+        (folder / SPLITS_FILE).unlink(missing_ok=True)
+    inventory.save(folder / INVENTORY_FILE)
+    if splits is not None:
+        write_splits(folder / SPLITS_FILE, splits)
 
 
 def _inventory(examined: Examined, origin: Origin, hashes: dict[str, Hashes], splits: Sequence[Split]) -> Inventory:

@@ -85,12 +85,19 @@ def test_bad_cases_are_all_named_and_left_out(tmp_path):
     add_case(tmp_path, "extra_axis", voxels[..., None], mask)
     add_case(tmp_path, "five", np.stack([voxels] * 5, axis=-1), mask)
     add_case(tmp_path, "swapped", mask, np.abs(voxels))
+    add_case(tmp_path, "huge", voxels * 1e300, mask)
     add_case(tmp_path, "moved", voxels, mask)
     save(tmp_path / "masks/moved.nii.gz", mask, origin=(10, 0, 0))
     (tmp_path / "images/c0.nii.gz").write_bytes((tmp_path / "images/c0.nii.gz").read_bytes()[:500])
     result = examined(tmp_path)
     assert [survey.name for survey in result.surveys] == ["c1", "c2", "c3", "extra_axis"]
-    expected = {"c0": "cut short", "five": "5 channel", "moved": "10 mm off", "swapped": "no other mask"}
+    expected = {
+        "c0": "cut short",
+        "five": "5 channel",
+        "huge": "1e38",
+        "moved": "10 mm off",
+        "swapped": "no other mask",
+    }
     assert all(text in failures(result)[name] for name, text in expected.items())
 
 

@@ -170,3 +170,9 @@ def test_dicom_folders_with_contours_are_one_patient_whose_tags_are_never_writte
     assert [(case.patient_number, list(case.label_voxels)) for case in cases] == [(1, [1]), (1, [1])]
     assert "DICOM patient tags" in planned.report.read_text(encoding="utf-8")
     assert not any(b"STS_002" in path.read_bytes() for path in (tmp_path / "project").rglob("*.*"))
+
+
+def test_scans_too_small_for_a_u_net_are_refused(plan, tmp_path):
+    add_case(tmp_path / "data", "a", *(each[5:10, 4:9, 3:7] for each in scan(0)))
+    with pytest.raises(NnsegError, match="too small"):
+        plan(tmp_path / "data")
