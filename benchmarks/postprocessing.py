@@ -123,7 +123,9 @@ def commands() -> None:
         mask = as_mask(tumour())
         for number in range(20):
             write_mask(mask, folder / "scans" / f"{number}.nii.gz")
-        print("postprocess, 1 scan:", run_measured([*NNSEG, "postprocess", folder / "scans" / "0.nii.gz", *options]))
+        one_scan = [*NNSEG, "postprocess", folder / "scans" / "0.nii.gz", *options]
+        print("postprocess, 1 scan, first use:", run_measured(one_scan, {"NUMBA_CACHE_DIR": str(folder / "kernels")}))
+        print("postprocess, 1 scan:", run_measured(one_scan))
         print("postprocess, 20 scans:", run_measured([*NNSEG, "postprocess", folder / "scans", *options]))
         write_mask(as_mask(blobs(SCAN, [30])), folder / "true" / "0.nii.gz")
         for number in range(1, 20):

@@ -30,9 +30,13 @@ class Lesion:
 
 
 def measure_lesions(mask: Mask) -> list[Lesion]:
-    """Return the lesions, largest first, in an order that does not depend on the file's axis layout."""
-    lesions = measure_components(find_components(mask.labels), mask.grid)
-    return sorted(lesions, key=lambda each: (-each.voxels, each.label, [round(mm, 3) for mm in each.centre_mm]))
+    """Return the lesions, largest first."""
+    return sorted(measure_components(find_components(mask.labels), mask.grid), key=size_order)
+
+
+def size_order(lesion: Lesion) -> tuple[float, ...]:
+    """A key that sorts the largest first, whatever the file's axis layout."""
+    return -lesion.voxels, lesion.label, *(round(mm, 3) for mm in lesion.centre_mm)
 
 
 def measure_components(found: Components, grid: Grid) -> list[Lesion]:

@@ -7,7 +7,6 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from nnseg.imaging.grid import Box, Shape
 from nnseg.imaging.runs import Runs, find_runs, paint_runs
 
 
@@ -40,16 +39,6 @@ class Components:
         """Return the start and the stop of each component's box, as two arrays of (component, axis)."""
         lowest, highest = (end.reduceat(self.runs, self.bounds[:-1]) for end in (np.minimum, np.maximum))
         return lowest[:, :3], highest[:, [0, 1, 3]] + np.array([1, 1, 0], np.int32)
-
-    def boxes(self) -> list[Box]:
-        starts, stops = (corner.tolist() for corner in self.corners())
-        return [Box(tuple(start), tuple(stop)) for start, stop in zip(starts, stops, strict=True)]
-
-    def numbered(self, shape: Shape) -> NDArray:
-        """Return a map in which component `n` has the value `n + 1`."""
-        numbers = np.zeros(shape, np.min_scalar_type(len(self)))
-        paint_runs(numbers, self.runs, self.for_runs(np.arange(1, len(self) + 1)))
-        return numbers
 
     def erase(self, labels: NDArray, chosen: NDArray[np.bool_]) -> None:
         """Turn the `chosen` components into background in `labels`."""

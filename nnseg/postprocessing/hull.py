@@ -52,7 +52,7 @@ def _hull_spans(runs: Runs, box: Integers) -> Integers:
         if not spans[z, y, 1]:
             spans[z, y, 0] = runs[run, 2] - box[2]
         spans[z, y, 1] = runs[run, 3] - box[2]
-    points = _outer_points(spans, 2 * len(runs))
+    points = _outer_points(spans, min(2 * len(runs), spans.size))
     faces = hull_triangles(points)
     for face in range(len(faces)):
         if not faces[face, BURIED] and faces[face, NORMAL + 2]:

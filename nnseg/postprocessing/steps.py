@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
-from nnseg.evaluation.lesions import Per, case_score_mm3, passes_cut
+from nnseg.evaluation.lesions import Per, passes_cut
 from nnseg.imaging.components import Components, find_components
 from nnseg.imaging.grid import Grid, bounding_box
 from nnseg.imaging.image import Mask
@@ -69,7 +69,7 @@ class Steps(Value):
         return replace(mask, labels=whole)
 
     def apply_in_place(self, labels: NDArray, grid: Grid) -> None:
-        """Process `labels`, which is any crop of a mask on `grid` that holds all of its labelled voxels."""
+        """Process the `labels` of a mask on `grid`. Empty planes may be cut out, if one still parts their two sides."""
         if self.min_volume_mm3:
             _filter_volumes(labels, grid, self.min_volume_mm3, self.per)
         for chosen, together in _largest_passes(self.keep_largest):
@@ -78,10 +78,6 @@ class Steps(Value):
             _fill_holes(labels, grid, self.fill_holes)
         if self.convex_hull:
             _fill_hulls(labels, grid, self.convex_hull, self.hull_by_slice)
-
-    def is_positive(self, raw: Mask) -> bool:
-        """Return the call for a mask that is not yet processed: whether the steps leave anything of it."""
-        return bool(passes_cut(case_score_mm3(raw, self.per), self.min_volume_mm3))
 
     def describe(self) -> list[str]:
         """Return one phrase for each step, in order.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nnseg.evaluation.lesions import Per, case_score_mm3
 from nnseg.evaluation.overlap import dice_by_label
-from nnseg.imaging.grid import Box, Grid, Shape, bounding_box
+from nnseg.imaging.grid import Grid, Shape
 from nnseg.imaging.image import Mask, count_labels
 from nnseg.postprocessing.steps import Steps
 from nnseg.runtime.errors import Failure
@@ -19,7 +19,7 @@ from nnseg.runtime.limits import require_labels_within_limit
 from nnseg.runtime.parallel import map_ahead, run_cases
 from nnseg.runtime.progress import OnProgress
 
-# Cropped and compressed, a pair of tumour masks takes a few kB. Pairs past this budget are read again when needed.
+# Squeezed and compressed, a pair of tumour masks takes a few kB. Pairs past this budget are read again when needed.
 KEPT_BYTES: Final = 256 << 20
 
 # For each label that a reference has, its mean Dice over the cases whose reference has it.
@@ -66,7 +66,7 @@ class Trial:
     def dice_after(self, candidates: Sequence[Steps]) -> list[dict[int, float]]:
         if not self.positive or not self.predicted_labels:
             return [self.raw_dice] * len(candidates)
-        prediction, reference = self.packed.unpack() if self.packed else _cropped(*self.pair.read())
+        prediction, reference = self.packed.unpack() if self.packed else _squeezed(*self.pair.read())
         results = []
         for steps in candidates:
             labels = prediction.copy()
@@ -87,7 +87,7 @@ def read_trials(pairs: Sequence[MaskPair], per: Per, on_progress: OnProgress) ->
 
     def read(pair: MaskPair) -> Trial:
         prediction, reference = pair.read()
-        both = _cropped(prediction, reference)
+        both = _squeezed(prediction, reference)
         predicted_labels = frozenset(count_labels(both[0]))
         require_labels_within_limit(len(predicted_labels), f"{pair.name}'s prediction")
         raw_dice = dice_by_label(*both)
@@ -115,8 +115,17 @@ def mean_dice(cases: Sequence[dict[int, float]]) -> MeanDice:
     return {label: float(np.mean([case[label] for case in cases if label in case])) for label in labels}
 
 
-def _cropped(prediction: Mask, reference: Mask) -> NDArray:
-    """Return both label maps, stacked, within the box that holds all of their labels."""
-    boxes = [box for mask in (prediction, reference) if (box := bounding_box(mask.labels))] or [Box((0,) * 3, (1,) * 3)]
-    around = Box(tuple(np.min([box.start for box in boxes], 0)), tuple(np.max([box.stop for box in boxes], 0)))
-    return np.stack([prediction.labels[around.slices], reference.labels[around.slices]])
+def _squeezed(prediction: Mask, reference: Mask) -> NDArray:
+    """Return both label maps, stacked, with each stretch of planes that are empty in both cut down to one plane.
+
+    No component, hole or hull crosses an empty plane, so every step and every Dice comes out the same.
+    """
+    maps = [prediction.labels, reference.labels]
+    filled = np.logical_or(*(labels.max(axis=2) for labels in maps))
+    slices, rows = _needed_planes(filled.any(axis=1)), _needed_planes(filled.any(axis=0))
+    both = np.stack([labels[np.ix_(slices, rows)] for labels in maps])
+    return both.take(_needed_planes(both.max(axis=(0, 1, 2)) > 0), axis=3)
+
+
+def _needed_planes(filled: NDArray[np.bool_]) -> NDArray[np.intp]:
+    return np.flatnonzero(filled | np.append(True, filled[:-1]))

@@ -4,6 +4,7 @@ from nnunetv2.postprocessing.remove_connected_components import remove_all_but_l
 from scipy import ndimage
 from skimage.measure import label
 
+from nnseg.evaluation.lesions import case_score_mm3, passes_cut
 from nnseg.imaging.io import read_mask, write_mask
 from nnseg.postprocessing.steps import Steps
 from tests.postprocessing.masks import LAYOUTS, as_mask, in_layout, noise
@@ -25,7 +26,7 @@ def three_lesions():
 def test_volumes_below_the_cut_go_and_an_equal_one_stays(three_lesions, per, cut_mm3, voxels):
     steps = Steps(min_volume_mm3=cut_mm3, per=per)
     assert np.count_nonzero(steps.apply(three_lesions).labels) == voxels
-    assert steps.is_positive(three_lesions) == (voxels > 0)
+    assert passes_cut(case_score_mm3(three_lesions, per), cut_mm3) == (voxels > 0)
     assert np.count_nonzero(three_lesions.labels) == 14
 
 

@@ -9,7 +9,8 @@ from nnseg.postprocessing import trials
 from nnseg.postprocessing.cut import youden_cut_mm3
 from nnseg.postprocessing.steps import Steps
 from nnseg.postprocessing.tuning import tune_steps
-from tests.postprocessing.masks import as_mask, rod
+from nnseg.runtime.progress import ignore_progress
+from tests.postprocessing.masks import as_mask, noise, rod
 
 
 @dataclass
@@ -114,6 +115,18 @@ def test_the_scores_are_those_of_the_steps_applied_to_whole_masks():
     dice = [dice_by_label(tuning.steps.apply(pair.read()[0]).labels, pair.reference) for pair in pairs]
     assert tuning.after.mean_dice == pytest.approx(np.mean([list(case.values()) for case in dice]))
     assert tuning.after.mean_dice > tuning.before.mean_dice
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cutting_out_empty_planes_changes_no_score(seed):
+    prediction, reference = (noise(seed + side, (14, 15, 16), 0.8, (1, 1, 1, 1, 2)) for side in (0, 10))
+    for labels in (prediction, reference):
+        labels[3:6] = labels[:, 7:10] = labels[:, :, :2] = labels[:, :, 9:11] = labels[12] = 0
+    (trial,), _ = trials.read_trials([Pair(prediction, reference)], "case", ignore_progress)
+    candidates = [Steps(keep_largest=True), Steps(fill_holes=True), Steps(min_volume_mm3=40, per="lesion")]
+    candidates += [Steps(convex_hull=True), Steps(convex_hull=True, hull_by_slice=True)]
+    expected = [dice_by_label(steps.apply(as_mask(prediction)).labels, reference) for steps in candidates]
+    assert trial.dice_after(candidates) == expected
 
 
 def test_labels_numbered_differently_are_pointed_out():
