@@ -20,7 +20,8 @@ class Outputs:
         require_inputs_spared(existing, inputs)
         if existing and not self._marker(folder).exists():
             raise NnsegError(
-                f"{existing[0]}: it is not from `nnseg {self.command}`, and would be lost. Choose another output with -o."
+                f"{existing[0]}: it is not from `nnseg {self.command}`, and would be lost. Choose another "
+                "output with -o."
             )
 
     def clear(self, folder: Path) -> None:

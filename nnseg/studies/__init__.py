@@ -1,0 +1,1 @@
+"""A whole protocol from one file, composed of workflows."""

@@ -1,0 +1,73 @@
+"""What lies where in a study's output folder, and what a new run does with it."""
+
+import itertools
+import logging
+import shutil
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from nnseg.runtime.errors import NnsegError
+from nnseg.runtime.outputs import Outputs
+
+logger = logging.getLogger(__name__)
+
+_KEPT: Final = ("project", "predictions")  # Slow to make, and reused as far as hashes prove them current.
+_REMADE: Final = ("steps", "processed", "scores", "radiomics")
+_OUTPUTS: Final = Outputs("study", ("report.html", "tables/*.csv", "figures/*.svg", *_KEPT, *_REMADE))
+
+
+@dataclass(frozen=True, slots=True)
+class StudyFolder:
+    path: Path
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def project(self) -> Path:
+        return self.path / "project"
+
+    def predictions(self, model: str) -> Path:
+        return self.path / "predictions" / model
+
+    def steps(self, model: str) -> Path:
+        return self.path / "steps" / f"{model}.json"
+
+    def processed(self, model: str) -> Path:
+        return self.path / "processed" / model
+
+    def scores(self, model: str) -> Path:
+        return self.path / "scores" / model
+
+    def radiomics(self, name: str) -> Path:
+        return self.path / "radiomics" / name
+
+    def require_free(self, inputs: Sequence[Path]) -> None:
+        _OUTPUTS.require_free(self.path, inputs)
+        replaced = [(self.path / name).resolve() for name in (*_REMADE, "predictions")]
+        for path in inputs:
+            if any(map(path.resolve().is_relative_to, replaced)):
+                raise NnsegError(f"{path}: this input would be overwritten. Choose another output with -o.")
+
+    def clear_results(self) -> None:
+        _OUTPUTS.clear(self.path)
+        for name in _REMADE:
+            if (self.path / name).exists():
+                shutil.rmtree(self.path / name)
+
+    def keep_predictions(self, models: Collection[str]) -> None:
+        for folder in list((self.path / "predictions").glob("*/")):
+            if folder.name not in models:
+                self.set_aside(folder)
+
+    def set_aside(self, folder: Path) -> None:
+        """Move outdated work to `superseded/`: it may have taken days."""
+        stem = "-".join(folder.relative_to(self.path).parts[-2:])
+        places = (self.path / "superseded" / f"{stem}.{number}" for number in itertools.count(1))
+        place = next(each for each in places if not each.exists())
+        place.parent.mkdir(exist_ok=True)
+        folder.rename(place)
+        logger.warning("%s is outdated, and is moved to %s.", folder, place)
