@@ -26,17 +26,24 @@ class References:
 
 
 def gather_references(
-    path: Path, options: ReadOptions, *, table: Path | None = None, images: Path | None = None
+    path: Path,
+    options: ReadOptions,
+    *,
+    table: Path | None = None,
+    images: Path | None = None,
+    skipped: Collection[Path] = (),
 ) -> References:
     if path.name == "dataset.json" or (not is_table(path) and mask_folders(path)):
         dataset = open_dataset(path, options)
         references = References(dataset.found, dataset.labels, getattr(dataset, "ignore_label", None))
     else:
-        references = References(open_references(path, options), is_listed=is_table(path))
+        references = References(open_references(path, options, skipped=skipped), is_listed=is_table(path))
     if table is not None:
         references = replace(references, found=_described(references.found, table, path))
     if images is not None:
-        references = replace(references, found=_with_images(references.found, open_scans(images, options), images))
+        references = replace(
+            references, found=_with_images(references.found, open_scans(images, options, skipped=skipped), images)
+        )
     return references
 
 

@@ -23,7 +23,7 @@ def _failures(results: Results) -> Iterator[str]:
     failed = [score.case.name for score in results.scores if score.problem]
     if failed:
         yield (
-            f"{len(failed)} of {len(results.scores)} predictions are missing or unusable: {list_some(failed)}. "
+            f"No usable prediction for {len(failed)} of {len(results.scores)} cases: {list_some(failed)}. "
             "Each counts as a wrong call: a miss with Dice 0 if the case is positive, a false positive if it is "
             "negative. If only some cases were meant, choose them with --cohort or --only-predicted."
         )
@@ -68,7 +68,7 @@ def _thin_class(summary: Summary, side: str, rate: str) -> Iterator[str]:
         if not row[f"{side}s"]:
             absent.append(title)
         elif row[f"{side}_patients"] < _FEW_PATIENTS <= patients:
-            few.append(f"{title} ({row[f'{side}s']} from {_patients(row[f'{side}_patients'])})")
+            few.append(f"{title} ({_patients(row[f'{side}_patients'])})")
     if absent:
         yield f"These groups have no {side} case, and so no {rate} or AUC: {'; '.join(absent)}."
     if few:
@@ -87,13 +87,13 @@ def _patients(count: int) -> str:
 
 def _intervals(summary: Summary) -> Iterator[str]:
     estimates = [(row, "dice") for row in summary.segmentation] + [(row, "auc") for row in summary.detection]
-    estimates += [(row, "f1") for row in summary.lesion_detection]
+    estimates += [(row, name) for row in summary.lesion_detection for name in ("sensitivity", "f1")]
     if any(not math.isnan(row[name]) and math.isnan(row[f"{name}_ci_low"]) for row, name in estimates):
         yield "Where a figure has no interval, none can be had: its cases, or one class of them, come from one patient."
     if any(row[f"{name}_ci_low"] == row[f"{name}_ci_high"] for row, name in estimates):
         yield (
             "Some bootstrap intervals have no width, because every resample gave the same figure, as when no case "
-            "is wrong. That does not mean certainty; the intervals of sensitivity and specificity show the doubt."
+            "is wrong. That does not mean certainty; the intervals of case detection show the doubt."
         )
     whole = next(row for row in summary.detection if row["group_by"] == ALL)
     if whole["patients"] < whole["cases"]:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Final, Literal, TypeVar
 
 import numpy as np
@@ -137,9 +138,7 @@ def score_case(
 
 def select(mask: Mask, labels: Iterable[int]) -> Mask:
     """Return a mask that is 1 wherever `mask` has one of `labels`."""
-    chosen = np.zeros(mask.grid.shape, bool)
-    for label in labels:
-        chosen |= mask.labels == label
+    chosen = reduce(np.logical_or, (mask.labels == label for label in labels))
     return Mask(chosen.view(np.uint8), mask.grid)
 
 

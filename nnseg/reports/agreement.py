@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from nnseg.evaluation.agreement import Agreement
-from nnseg.reports.charts import COLOURS, as_picture, chart
+from nnseg.reports.charts import COLOURS, add_panels, as_picture, chart
 from nnseg.reports.page import Picture, format_cell
 
 
@@ -13,8 +13,9 @@ def bland_altman_chart(agreements: Mapping[str, Agreement], caption: str, name: 
     columns = 2 if len(agreements) == 4 else min(len(agreements), 3)
     rows = math.ceil(len(agreements) / columns)
     with chart(3.7 * columns, 2.6 * rows) as figure:
-        for position, (title, agreement) in enumerate(agreements.items(), start=1):
-            axes = figure.add_subplot(rows, columns, position, title=title, xlabel="Mean", ylabel="Difference")
+        panels = add_panels(figure, len(agreements), across=columns, right_in=0.6)
+        for axes, (title, agreement) in zip(panels, agreements.items(), strict=True):
+            axes.set(title=title, xlabel="Mean", ylabel="Difference")
             axes.plot(agreement.means, agreement.differences, "o", markersize=3.5, alpha=0.6, markeredgewidth=0)
             axes.locator_params(nbins=5)
             lines = (agreement.upper_limit, "--"), (agreement.bias, "-"), (agreement.lower_limit, "--")

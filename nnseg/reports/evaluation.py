@@ -68,7 +68,7 @@ def detection_section(results: Results, summary: Summary, prefix: str = "") -> S
     rows = [row for row in _shown(summary.detection, results) if row["label"] in telling]
     caption = (
         "Case detection, with 95% intervals. TP, FN, FP, TN: true and false positives and negatives. "
-        "PPV, NPV: predictive values, at the share of positives in each group."
+        f"PPV, NPV: predictive values, at the share of positives in each group.{_stage_note(results)}"
     )
     by_patient = "The same rates with intervals from a bootstrap by patient, since patients have several cases."
     blocks = [
@@ -84,7 +84,7 @@ def detection_section(results: Results, summary: Summary, prefix: str = "") -> S
 
 def lesion_section(results: Results, summary: Summary, prefix: str = "") -> Section:
     rows = tables.lesion_table(_shown(summary.lesion_detection, results), results)
-    blocks = _table("Lesion detection, with 95% intervals.", rows, f"{prefix}lesion_detection")
+    blocks = _table(f"Lesion detection, with 95% intervals.{_stage_note(results)}", rows, f"{prefix}lesion_detection")
     if _has_charts(results):
         from nnseg.reports.evaluation_figures import froc_figures
 
@@ -151,6 +151,10 @@ def describe_methods(results: Results) -> list[str]:
 def _figures(row: Statistics, **titles: str) -> str:
     cells = {title: tables.estimate_cell(row, name) for name, title in titles.items()}
     return ", ".join(f"{title} {cell}" for title, cell in cells.items() if cell[0].isdigit())
+
+
+def _stage_note(results: Results) -> str:
+    return "" if results.steps is None else " Stage: before or after post-processing."
 
 
 def _shown(rows: Sequence[Statistics], results: Results) -> list[Statistics]:

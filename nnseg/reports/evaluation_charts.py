@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from nnseg.evaluation.detection import Confusion, Roc
 from nnseg.evaluation.matching import FROC_RATES, Froc
-from nnseg.reports.charts import COLOURS, as_picture, chart
+from nnseg.reports.charts import COLOURS, add_panels, as_picture, chart
 from nnseg.reports.page import Picture
 
 MOST_CURVES: Final = len(COLOURS)
@@ -71,9 +71,9 @@ def _layout(panels: Panels) -> tuple[int, int]:
 
 
 def _draw_curves(figure: Figure, panels: Panels) -> list[Axes]:
-    across, down = _layout(panels)
-    for position, (title, curves) in enumerate(panels.items(), start=1):
-        axes = figure.add_subplot(down, across, position, title=_shortened(title), ylim=(-0.02, 1.03))
+    drawn = add_panels(figure, len(panels), across=_layout(panels)[0])
+    for axes, (title, curves) in zip(drawn, panels.items(), strict=True):
+        axes.set(title=_shortened(title), ylim=(-0.02, 1.03))
         lines = []
         for colour, curve in zip(COLOURS, curves.values(), strict=False):
             is_roc = isinstance(curve.line, Roc)
@@ -85,7 +85,7 @@ def _draw_curves(figure: Figure, panels: Panels) -> list[Axes]:
             if curve.point:
                 axes.plot(*curve.point, "o", color=colour, markeredgecolor="white", markersize=7, zorder=3)
         axes.legend(lines, [_shortened(legend) for legend in curves][: len(lines)], loc="lower right", fontsize=8)
-    return figure.axes
+    return drawn
 
 
 def _draw_matrix(axes: Axes, confusion: Confusion) -> None:

@@ -85,7 +85,7 @@ def _panels(
 ) -> Panels:
     """One panel for all cases, one for each way of grouping them, and one for the labels. None that is too crowded."""
     panels: dict[str, dict[str, Curve]] = defaultdict(dict)
-    wanted = [
+    wanted: list[tuple[str, str, Group, Structure]] = [
         ("All cases" if group.by == ALL else f"By {group.by}", group.name, group, ANY) for group in summary.groups
     ]
     if len(results.structures) <= MOST_CURVES:

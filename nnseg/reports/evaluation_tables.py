@@ -32,11 +32,11 @@ def with_interval(value: float, low: float, high: float) -> str:
     """Show all three numbers to one precision.
 
     >>> with_interval(0.9, 0.8123, 1), with_interval(9.51, -2, 12.26), with_interval(0.5, math.nan, math.nan)
-    ('0.900 (0.812–1.000)', '9.5 (−2.0 to 12.3)', '0.500')
+    ('0.900 (0.812–1.000)', '9.51 (−2.00 to 12.26)', '0.500')
     """
     if math.isnan(value):
         return format_cell(value)
-    size = max(abs(number) for number in (value, low, high) if not math.isnan(number))
+    size = max(abs(number) for number in (value, low / 10, high / 10) if not math.isnan(number))
     decimals = 0 if size >= 100 else 1 if size >= 10 else 2 if size > 1 else 3
     middle, first, last = (f"{number:z,.{decimals}f}".replace("-", "−") for number in (value, low, high))
     between = " to " if low < 0 else "–"
@@ -141,6 +141,6 @@ def _laid_out(rows: Sequence[Statistics], results: Results, cells: Callable[[Sta
         if is_labelled:
             lead["Label"] = "mean of labels" if row["label"] == MEAN else results.title_of(row["label"])
         if "stage" in row and results.steps is not None:
-            lead["Post-processing"] = STAGE_TITLES[row["stage"]]
+            lead["Stage"] = STAGE_TITLES[row["stage"]]
         table.append({**lead, **cells(row)})
     return table

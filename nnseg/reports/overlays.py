@@ -48,7 +48,7 @@ def overlay(image: Image | None, *masks: Mask, caption: str, name: str = "") -> 
     planes = [plane(mask.labels) for mask in masks]
     sizes, spacing_mm = np.delete(upright.shape, axis), np.delete(upright.spacing_mm, axis)
     pixels = _pixel_indices(planes, sizes, spacing_mm)
-    grey = np.zeros(sizes, np.uint8) if image is None else _windowed(plane(image.voxels[0]), pixels)
+    grey = np.zeros(sizes, np.uint8) if image is None else _windowed(plane(image.voxels[0]), pixels, planes)
     canvas = np.repeat(grey[pixels][..., None], 3, axis=-1)
     _draw_outlines(canvas, [labels[pixels] for labels in planes])
     return Picture(caption, _encoded(canvas, _SIDES[axis]), "jpeg", name)
@@ -63,12 +63,21 @@ def _viewing_axis(upright: Grid) -> int:
 
 
 def _telling_slice(label_maps: Sequence[NDArray], axis: int, flipped: bool, shape: Sequence[int]) -> int:
-    planes = [np.moveaxis(labels, axis, 0) for labels in label_maps]
-    differing = [np.count_nonzero(one != other) for one, other in zip(*planes[:2], strict=True)] if planes[1:] else []
-    counts = differing if any(differing) else [np.count_nonzero(plane) for plane in planes[0]] if planes else []
-    best = np.flatnonzero(np.equal(counts, max(counts))) if counts else np.arange(shape[axis])
+    counts = np.zeros(shape[axis], int)
+    if label_maps[1:]:
+        counts = _counts_along(label_maps[0] != label_maps[1], axis)
+    if label_maps and not counts.any():
+        counts = _counts_along(label_maps[0], axis)
+    best = np.flatnonzero(counts == counts.max())
     best = best[::-1] if flipped else best  # So that the middle of an even number is one slice in every layout.
     return int(best[len(best) // 2])
+
+
+def _counts_along(voxels: NDArray, axis: int) -> NDArray[np.int64]:
+    counts = np.zeros(voxels.shape[axis], int)
+    if box := bounding_box(voxels):
+        counts[box.slices[axis]] = np.count_nonzero(voxels[box.slices], axis=tuple({0, 1, 2} - {axis}))
+    return counts
 
 
 def _pixel_indices(planes: Sequence[NDArray], sizes: NDArray, spacing_mm: NDArray) -> tuple[NDArray, ...]:
@@ -76,7 +85,7 @@ def _pixel_indices(planes: Sequence[NDArray], sizes: NDArray, spacing_mm: NDArra
     whole_mm = sizes * spacing_mm
     view_mm, centre_mm = whole_mm, whole_mm / 2
     if planes and (box := bounding_box(np.any(planes, axis=0))):
-        view_mm = np.minimum(max(1.6 * (box.shape * spacing_mm).max(), _SMALLEST_VIEW_MM), whole_mm)
+        view_mm = np.minimum(max(1.6 * np.max(box.shape * spacing_mm), _SMALLEST_VIEW_MM), whole_mm)
         centre_mm = np.clip(np.add(box.start, box.stop) / 2 * spacing_mm, view_mm / 2, whole_mm - view_mm / 2)
     counts = np.maximum(np.rint(_SIDE_PIXELS * view_mm / view_mm.max()), 1).astype(int)
     return np.ix_(
@@ -87,10 +96,15 @@ def _pixel_indices(planes: Sequence[NDArray], sizes: NDArray, spacing_mm: NDArra
     )
 
 
-def _windowed(plane: NDArray, pixels: tuple[NDArray, ...]) -> NDArray[np.uint8]:
-    seen = plane[pixels].astype(float)
-    seen = seen[np.isfinite(seen)]
-    low, high = np.percentile(seen, [1, 99.5]) if seen.size else (0.0, 1.0)
+def _windowed(plane: NDArray, pixels: tuple[NDArray, ...], label_planes: Sequence[NDArray]) -> NDArray[np.uint8]:
+    """Spend the greys on values near those of the marked tissue: beside air and bone, it would all look alike."""
+    is_finite = np.isfinite(plane)
+    seen, marked = plane[pixels][is_finite[pixels]], plane[is_finite & np.any(label_planes, axis=0)]
+    low, high = np.percentile(seen.astype(float), [1, 99.5]) if seen.size else (0.0, 1.0)
+    if marked.size:
+        darkest, brightest = np.percentile(marked.astype(float), [10, 90])
+        margin = max(brightest - darkest, (high - low) / 8)
+        low, high = max(min(low, darkest), darkest - margin), min(max(high, brightest), brightest + margin)
     scaled = np.nan_to_num((plane.astype(float) - low) / ((high - low) or 1))
     return (scaled.clip(0, 1) * 255).astype(np.uint8)
 

@@ -106,7 +106,9 @@ def evaluate(
         raise NnsegError(f"--ignore-label is {ignore_label}. Give a label above 0, which is the background.")
     inputs = [path for path in (references, table, images, steps) if isinstance(path, str | Path)]
     steps = read_steps(Path(steps)) if isinstance(steps, str | Path) else steps
-    gathered = gather_references(references, options, table=table, images=Path(images) if images else None)
+    gathered = gather_references(
+        references, options, table=table, images=Path(images) if images else None, skipped=[output]
+    )
     chosen = _chosen_names(gathered.found, cases, cohorts, table or (references if is_table(references) else None))
     predicted = _renamed_if_single(
         find_masks(predictions, options, skipped=[output]), predictions, gathered.found, references
