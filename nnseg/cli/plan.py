@@ -7,6 +7,7 @@ from nnseg.cli.arguments import Output, Reading
 from nnseg.cli.terminal import exit_status, say, showing_progress
 from nnseg.datasets.cells import DateOrder
 from nnseg.imaging.options import DEFAULT_READING
+from nnseg.plans.presets import PresetName
 
 
 def plan(
@@ -19,7 +20,9 @@ def plan(
     test_from: str | None = None,
     date_order: DateOrder | None = None,
     seed: int = 0,
-    gpu_memory: float = 8.0,
+    ignore_label: int | None = None,
+    preset: PresetName = "default",
+    gpu_memory: float | None = None,
     options: Reading = DEFAULT_READING,
 ) -> int:
     """Check a data set, and plan its training.
@@ -44,8 +47,12 @@ def plan(
         How to read dates such as 01/02/2019.
     seed
         Another seed gives other folds.
+    ignore_label
+        The number that marks voxels that nobody labelled. They count in no loss or score.
+    preset
+        nnU-Net's default planner (for 8 GB), or a residual encoder for 8, 24 or 40 GB.
     gpu_memory
-        The memory, in GB, that patch and batch are sized for.
+        The memory, in GB, that patch and batch are sized for. By default the preset's.
     """
     from nnseg.plans.audit import format_sizes
     from nnseg.workflows.plan import plan as plan_dataset
@@ -60,6 +67,8 @@ def plan(
             test_from=test_from,
             date_order=date_order,
             seed=seed,
+            ignore_label=ignore_label,
+            preset=preset,
             gpu_memory_gb=gpu_memory,
             options=options,
             on_progress=on_progress,

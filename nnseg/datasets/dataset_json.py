@@ -1,10 +1,12 @@
 """What nnU-Net's and the Decathlon's `dataset.json` say about channels and labels."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 from nnseg.datasets.labels import Label
 from nnseg.runtime.errors import NnsegError
+
+_IGNORE: Final = "ignore"
 
 
 def declared_channels(dataset: Mapping[str, Any], what: object) -> tuple[str, ...]:
@@ -23,7 +25,7 @@ def declared_labels(dataset: Mapping[str, Any], what: object) -> tuple[Label, ..
     [(1, 'liver')]
     """
     try:
-        numbers = _numbers_by_name(dataset.get("labels", {}), what)
+        numbers = _numbers_by_name(dataset.get("labels", {}))
         if all(len(values) == 1 for _, values in numbers):
             names = {values[0]: name for name, values in reversed(numbers)}
             return tuple(Label(value=value, name=names[value]) for value in sorted(names))
@@ -42,15 +44,19 @@ def declared_labels(dataset: Mapping[str, Any], what: object) -> tuple[Label, ..
         ) from None
 
 
-def _numbers_by_name(labels: Mapping[str, Any], what: object) -> list[tuple[str, tuple[int, ...]]]:
-    by_number = all(
-        key.isdecimal() and isinstance(value, str) and not value.isdecimal() for key, value in labels.items()
-    )
-    pairs = [(name, number) for number, name in labels.items()] if by_number else list(labels.items())
-    if any(name == "ignore" for name, _ in pairs):
-        raise NnsegError(
-            f"{what}: it declares the label 'ignore', for partly annotated scans, which nnseg does not support. "
-            "Use fully annotated scans, and remove that label."
-        )
+def declared_ignore_label(dataset: Mapping[str, Any], what: object) -> int | None:
+    """Return the number that marks the voxels that nobody labelled, which nnU-Net calls `ignore`."""
+    labels = dataset.get("labels")
+    number = labels.get(_IGNORE) if isinstance(labels, dict) else None
+    if number is not None and not (str(number).isdecimal() and int(number) > 0):
+        raise NnsegError(f"{what}: its label 'ignore' is {number}. Give it one whole number above 0.")
+    return None if number is None else int(number)
+
+
+def _numbers_by_name(labels: Mapping[str, Any]) -> list[tuple[str, tuple[int, ...]]]:
+    if all(key.isdecimal() and isinstance(value, str) and not value.isdecimal() for key, value in labels.items()):
+        pairs = [(name, number) for number, name in labels.items()]
+    else:
+        pairs = [(name, number) for name, number in labels.items() if name != _IGNORE]
     numbers = [(name, tuple(map(int, value if isinstance(value, list) else [value]))) for name, value in pairs]
     return [(name, values) for name, values in numbers if any(values)]

@@ -10,7 +10,7 @@ from typing import Any, Final
 from nnseg.datasets.case import Case, Found
 from nnseg.datasets.case_table import channel_columns, describe_cases, read_cases, resolve_path
 from nnseg.datasets.cells import DateOrder
-from nnseg.datasets.dataset_json import declared_channels, declared_labels
+from nnseg.datasets.dataset_json import declared_channels, declared_ignore_label, declared_labels
 from nnseg.datasets.finding import case_name, find_images, find_masks
 from nnseg.datasets.labels import Label
 from nnseg.datasets.nesting import named_after_series
@@ -38,6 +38,7 @@ class Dataset:
     found: Found
     channel_names: tuple[str, ...] = ()
     labels: tuple[Label, ...] = ()
+    ignore_label: int | None = None
 
 
 def open_dataset(
@@ -86,7 +87,7 @@ def _open_folder(folder: Path, options: ReadOptions) -> Dataset:
         note = f"{folder / 'splits_final.json'} is used only if you copy it into the project as splits.json."
         found = replace(found, notes=(*found.notes, note))
     layout = "a Decathlon folder" if "training" in declared else "an nnU-Net folder"
-    return Dataset(folder, layout, found, channels, labels)
+    return Dataset(folder, layout, found, channels, labels, declared_ignore_label(declared, description))
 
 
 def _pair_folders(folder: Path, options: ReadOptions) -> Found:

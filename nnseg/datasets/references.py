@@ -35,7 +35,7 @@ def gather_references(
 ) -> References:
     if path.name == "dataset.json" or (not is_table(path) and mask_folders(path)):
         dataset = open_dataset(path, options)
-        references = References(dataset.found, dataset.labels, getattr(dataset, "ignore_label", None))
+        references = References(dataset.found, dataset.labels, dataset.ignore_label)
     else:
         references = References(open_references(path, options, skipped=skipped), is_listed=is_table(path))
     if table is not None:

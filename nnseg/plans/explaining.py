@@ -31,7 +31,12 @@ def explain_plan(
         f"Cropping: borders of zeros are cut off. The median scan keeps "
         f"{fingerprint.median_relative_size_after_cropping:.0%} of its voxels.",
         _spacing(default, np.median(fingerprint.spacings, axis=0)[list(plan.data.transpose)].tolist()),
-        *_network(name, default, gpu_memory_gb),
+        *_network(name, default, gpu_memory_gb, is_residual=plan.network == "resenc"),
+        *(
+            [f"Voxels with the label {ignored} count in no loss or score."]
+            if (ignored := plan.data.ignore_label)
+            else []
+        ),
         _others(plan),
         "These are nnU-Net's rules. For a short --budget, train scales the patch, batch or network down, and says so.",
     ]
@@ -56,7 +61,7 @@ def _spacing(configuration: Configuration, median_mm: Sequence[float]) -> str:
     return f"{said}, except across the thick slices: there the 10th percentile keeps the detail of the finer scans."
 
 
-def _network(name: str, configuration: Configuration, gpu_memory_gb: float) -> Iterator[str]:
+def _network(name: str, configuration: Configuration, gpu_memory_gb: float, *, is_residual: bool) -> Iterator[str]:
     patch, stages = configuration.patch_size, len(configuration.architecture.features)
     if _coverage(configuration) >= 1:
         yield f"Patch: {format_sizes(patch)} holds the whole median scan, padded so that every stage can halve it."
@@ -65,10 +70,11 @@ def _network(name: str, configuration: Configuration, gpu_memory_gb: float) -> I
             f"Patch: {format_sizes(patch)} is the largest that trains within {gpu_memory_gb:g} GB in {name}. "
             f"It sees {_coverage(configuration):.0%} of the median scan."
         )
-    yield f"Batch: {configuration.batch_size} patches fill the memory left, up to 5% of the data and at least 2."
+    most, kind = ("all", "residual") if is_residual else ("5%", "plain")
+    yield f"Batch: {configuration.batch_size} patches fill the memory left, up to {most} of the data and at least 2."
     coarsest = np.floor_divide(patch, np.prod(configuration.architecture.strides, axis=0)).tolist()
     yield (
-        f"Network: {stages} stages halve the patch down to {format_sizes(coarsest)}. "
+        f"Network: {stages} {kind} stages halve the patch down to {format_sizes(coarsest)}. "
         "A coarse axis is halved only once the others have caught up with it."
     )
 
@@ -83,6 +89,7 @@ def _others(plan: Plan) -> str:
         return "Configurations: the scans are too thin for 3D, so there is only 2d."
     if lowres := plan.configurations.get("3d_lowres"):
         return (
-            f"Configurations: 3d_lowres trades detail for context, and sees {_coverage(lowres):.0%} of a scan at once."
+            f"Configurations: 3d_lowres trades detail for context, and sees {_coverage(lowres):.0%} of a scan at once. "
+            "3d_cascade_fullres refines its masks at full resolution."
         )
     return "Configurations: there is no 3d_lowres, because a coarser spacing would add little context."

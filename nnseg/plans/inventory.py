@@ -11,7 +11,7 @@ from nnseg.datasets.cells import DateOrder
 from nnseg.datasets.cohorts import CohortRule, assign_cohorts, is_test
 from nnseg.datasets.layouts import Dataset, mask_folders, open_dataset
 from nnseg.imaging.options import ReadOptions
-from nnseg.runtime.errors import list_some
+from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.hashing import hash_files, hash_text
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress
@@ -26,6 +26,7 @@ class Origin(Value):
     reading: ReadOptions
     cohorts: CohortRule
     date_order: DateOrder | None
+    ignore_label: int | None = None  # Outranks the data set's own.
 
     def locate(self, project: Path) -> Path:
         beside = Path(os.path.normpath(project.resolve() / self.relative_path))
@@ -34,7 +35,13 @@ class Origin(Value):
 
     def open(self, path: Path) -> Dataset:
         dataset = open_dataset(path, self.reading, date_order=self.date_order, dated=bool(self.cohorts.test_from))
-        return replace(dataset, found=assign_cohorts(dataset.found, self.cohorts))
+        ignored = self.ignore_label or dataset.ignore_label
+        labels = tuple(label for label in dataset.labels if label.covered != (ignored,))
+        if regions := [label.name for label in labels if ignored in (label.value, *label.region)]:
+            raise NnsegError(
+                f"{path}: the ignore label {ignored} is part of {list_some(regions)}. Give it its own number."
+            )
+        return replace(dataset, found=assign_cohorts(dataset.found, self.cohorts), labels=labels, ignore_label=ignored)
 
 
 def relative_path(dataset: Path, project: Path) -> str:
@@ -81,7 +88,10 @@ class Inventory(Stored):
 
 
 def hash_declaration(dataset: Dataset) -> str:
-    return hash_text(*dataset.channel_names, *(f"{label.value} {label.covered}" for label in dataset.labels))
+    labels = [f"{label.value} {label.covered}" for label in dataset.labels]
+    return hash_text(
+        *dataset.channel_names, *labels, *([f"ignore {dataset.ignore_label}"] if dataset.ignore_label else [])
+    )
 
 
 def hash_cases(found: Found, on_progress: OnProgress) -> dict[str, Hashes]:

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from pydantic import ValidationError
 
-from nnseg.datasets.dataset_json import declared_channels, declared_labels
+from nnseg.datasets.dataset_json import declared_channels, declared_ignore_label, declared_labels
 from nnseg.plans.plan import Architecture, Channel, Configuration, DataPlan, Intensities, Normalisation
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.limits import MAX_STAGES
@@ -60,6 +60,7 @@ def data_plan_from(plans: Json, dataset: Json, name: str | None = None, *, what:
         return DataPlan(
             channels=channels,
             labels=declared_labels(dataset, what),
+            ignore_label=declared_ignore_label(dataset, what),
             orientation="ras" if plans["image_reader_writer"].endswith("WithReorient") else "stored",
             transpose=plans["transpose_forward"],
         )

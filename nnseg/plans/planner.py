@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Final
@@ -20,10 +20,10 @@ from nnseg.plans.fingerprint import Fingerprint
 from nnseg.plans.modality import Modality
 from nnseg.plans.nnunet_format import configuration_from, data_plan_from
 from nnseg.plans.plan import Configuration, Plan
+from nnseg.plans.presets import PRESETS, Preset
 from nnseg.runtime.errors import NnsegError
 
-CONFIGURATIONS: Final = ("3d_fullres", "3d_lowres", "2d")
-DEFAULT_GPU_MEMORY_GB: Final = 8.0
+CONFIGURATIONS: Final = ("3d_fullres", "3d_lowres", "3d_cascade_fullres", "2d")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,24 +37,27 @@ class Planner:
         modalities: Sequence[Modality],
         labels: Sequence[Label],
         *,
-        gpu_memory_gb: float = DEFAULT_GPU_MEMORY_GB,
+        ignore_label: int | None = None,
+        preset: Preset = PRESETS["default"],
     ) -> Plan:
         # The planner only counts the labels, and users' names may repeat or be reserved.
+        numbers = {"background": 0} | {f"label {number}": number for number in range(1, len(labels) + 1)}
         dataset = {
             "channel_names": {str(index): modality.kind for index, modality in enumerate(modalities)},
-            "labels": {"background": 0} | {f"label {number}": number for number in range(1, len(labels) + 1)},
+            "labels": numbers | ({"ignore": len(numbers)} if ignore_label else {}),
             "numTraining": len(fingerprint.spacings),
         }
         measured = fingerprint.model_dump() | {"spacings": _spacings_to_plan_by(fingerprint)}
-        plans = self._ask({"dataset": dataset, "fingerprint": measured, "gpu_memory_gb": gpu_memory_gb})
+        plans = self._ask({"dataset": dataset, "fingerprint": measured, **asdict(preset)})
         data = data_plan_from(plans, dataset)
         channels = tuple(
             channel.model_copy(update={"name": modality.channel})
             for channel, modality in zip(data.channels, modalities, strict=True)
         )
         return Plan(
-            data=data.model_copy(update={"channels": channels, "labels": tuple(labels)}),
+            data=data.model_copy(update={"channels": channels, "labels": tuple(labels), "ignore_label": ignore_label}),
             configurations=_configurations(plans),
+            network=preset.network,
         )
 
     def _ask(self, request: object) -> Any:

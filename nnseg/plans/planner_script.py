@@ -15,17 +15,20 @@ _NAME = "Dataset001_nnseg"
 def main(root: Path) -> None:
     answers, sys.stdout = sys.stdout, sys.stderr  # The planner prints.
     os.environ.update({f"nnUNet_{name}": str(root / name) for name in ("raw", "preprocessed", "results")})
-    planner_class = _import_planner()
+    # Imported before the first request arrives. This module brings the default planner too.
+    from nnunetv2.experiment_planning.experiment_planners.residual_unets import residual_encoder_unet_planners
+
     for line in sys.stdin:
-        answers.write(json.dumps(_plans(planner_class, json.loads(line), root)) + "\n")
+        request = json.loads(line)
+        planner_class = _without_files(getattr(residual_encoder_unet_planners, request["planner"]))
+        answers.write(json.dumps(_plans(planner_class, request, root)) + "\n")
         answers.flush()
 
 
-def _import_planner() -> Any:
-    from nnunetv2.experiment_planning.experiment_planners.default_experiment_planner import ExperimentPlanner
+def _without_files(planner_class: Any) -> Any:
     from nnunetv2.utilities.json_export import recursive_fix_for_json_export
 
-    class Planner(ExperimentPlanner):
+    class Planner(planner_class):
         def determine_reader_writer(self) -> type:
             return type("NibabelIOWithReorient", (), {})  # The reader that, like nnseg, turns scans to RAS.
 

@@ -45,7 +45,8 @@ class Examined:
 def examine(dataset: Dataset, *, modalities: Sequence[str], on_progress: OnProgress) -> Examined:
     """Read every case once. If the data set as a whole cannot be used, one error lists all its problems."""
     cases = dataset.found.cases
-    work = partial(survey_case, quantile_count=quantiles_per_case(sum(not is_test(case.cohort) for case in cases)))
+    quantile_count = quantiles_per_case(sum(not is_test(case.cohort) for case in cases))
+    work = partial(survey_case, quantile_count=quantile_count, ignore_label=dataset.ignore_label)
     read, unreadable = run_cases(work, cases, stage="Reading cases", on_progress=on_progress)
     surveys, misfits = set_aside_misfits(read, dataset)
     failures = tuple(sorted([*dataset.found.failures, *unreadable, *misfits], key=lambda failure: failure.case))

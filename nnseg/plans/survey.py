@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nnseg.datasets.case import Case
 from nnseg.datasets.cohorts import is_test
-from nnseg.imaging.grid import Shape, bounding_box
+from nnseg.imaging.grid import Grid, Shape, bounding_box
 from nnseg.imaging.image import Image, Mask, count_labels
 from nnseg.imaging.nonzero import fill_nonfinite, nonzero_box
 from nnseg.imaging.orientation import AxisOrder
@@ -67,13 +67,13 @@ class Survey:
         return bool(self.label_voxels) or self.case.status == "positive"
 
 
-def survey_case(case: Case, *, quantile_count: int) -> Survey:
+def survey_case(case: Case, *, quantile_count: int, ignore_label: int | None) -> Survey:
     raw = case.read_image()
     image = fill_nonfinite(raw, case.channels[0].path)
     _require_single_precision(image, case)
     order = AxisOrder.to_ras(image.grid)
     upright = order.apply(image.voxels)
-    mask = None if is_test(case.cohort) and case.mask is None else case.read_mask(image.grid)
+    mask = None if is_test(case.cohort) and case.mask is None else read_labelled(case, image.grid, ignore_label)
     label_voxels = _checked_labels(case, mask) if mask else {}
     labelled = _labelled_voxels(raw, mask) if mask and not is_test(case.cohort) else np.empty((0, 0))
     cropped_shape = nonzero_box(image.voxels).shape
@@ -90,6 +90,17 @@ def survey_case(case: Case, *, quantile_count: int) -> Survey:
         share_on_zeros=1 - float(labelled.any(axis=0).mean()) if labelled.size else 0.0,
         notes=image.notes + (mask.notes if mask else ()),
     )
+
+
+def read_labelled(case: Case, onto: Grid, ignore_label: int | None) -> Mask:
+    """Return the case's mask, with the voxels that nobody labelled as background."""
+    mask = case.read_mask(onto)
+    if ignore_label is None:
+        return mask
+    known = mask.labels != ignore_label
+    if case.mask and not known.any():
+        raise NnsegError(f"{case.mask.path}: every voxel has the ignore label. Label some, or remove the case.")
+    return replace(mask, labels=mask.labels * known)
 
 
 def _require_single_precision(image: Image, case: Case) -> None:

@@ -15,7 +15,7 @@ from nnseg.plans.audit import format_sizes
 from nnseg.plans.explaining import explain_plan
 from nnseg.plans.plan import Plan
 from nnseg.plans.planning import Examined, Folds
-from nnseg.plans.survey import Survey
+from nnseg.plans.survey import Survey, read_labelled
 from nnseg.reports.charts import as_picture, chart
 from nnseg.reports.overlays import OUTLINES, overlay
 from nnseg.reports.page import Block, Gallery, Items, Picture, Section, Table, Text, write_page
@@ -81,7 +81,7 @@ def _data(examined: Examined) -> Section:
             Table("Labels", [_label_row(label, training) for label in examined.labels]),
             _distributions(examined),
             Text(f"From the smallest mask to the largest: {key}."),
-            _gallery(list(typical)),
+            _gallery(examined, list(typical)),
         ],
     )
 
@@ -136,11 +136,11 @@ def _distributions(examined: Examined) -> Picture:
         return as_picture(figure, "Spacing, labelled volume and intensity of the training cases.")
 
 
-def _gallery(surveys: Sequence[Survey]) -> Gallery:
+def _gallery(examined: Examined, surveys: Sequence[Survey]) -> Gallery:
     def draw(survey: Survey) -> Picture:
         image = survey.case.read_image()
         caption = f"{survey.name}: {_volume_mm3(survey):,.0f} mm³"
-        return overlay(image, survey.case.read_mask(image.grid), caption=caption)
+        return overlay(image, read_labelled(survey.case, image.grid, examined.dataset.ignore_label), caption=caption)
 
     return Gallery(run_cases(draw, surveys, stage="Drawing")[0])
 
@@ -159,7 +159,7 @@ def _audit(examined: Examined) -> Section:
     first_of_kind = {each.kind: each.cases[0] for each in reversed(examined.findings) if each.cases}
     flagged = [survey for survey in examined.training if survey.name in first_of_kind.values()]
     blocks.append(Table("Worth a look. These cases are still used.", rows, most_rows=len(rows)))
-    return Section("Audit", [*blocks, _gallery(flagged[:_FLAGGED_SHOWN])])
+    return Section("Audit", [*blocks, _gallery(examined, flagged[:_FLAGGED_SHOWN])])
 
 
 def _folds(examined: Examined, folds: Folds) -> Section:

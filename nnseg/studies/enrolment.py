@@ -120,7 +120,7 @@ def _open(design: Design) -> References:
     if design.training is None and not mask_folders(path) and path.name != "dataset.json":
         return gather_references(path, design.reading)
     dataset = open_dataset(path, design.reading, date_order=data.date_order, dated=dated)
-    return References(dataset.found, dataset.labels, getattr(dataset, "ignore_label", None))
+    return References(dataset.found, dataset.labels, dataset.ignore_label)
 
 
 def _read_calls(design: Design, cases: Collection[str]) -> ReaderCalls:

@@ -14,8 +14,9 @@ from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.plans.audit import Finding
 from nnseg.plans.inventory import CaseRecord, Hashes, Inventory, Origin, hash_cases, hash_declaration, relative_path
 from nnseg.plans.modality import parse_modalities
-from nnseg.plans.planner import DEFAULT_GPU_MEMORY_GB, start_planner
+from nnseg.plans.planner import start_planner
 from nnseg.plans.planning import Examined, Folds, choose_folds, examine, given_folds, refusal
+from nnseg.plans.presets import PresetName, choose_preset
 from nnseg.plans.project import FINGERPRINT_FILE, INVENTORY_FILE, PLAN_FILE, REPORT_FILE, SPLITS_FILE, Project
 from nnseg.plans.splits import checked_splits, hash_splits, read_splits, write_splits
 from nnseg.runtime.errors import Failure, NnsegError, list_some
@@ -44,7 +45,9 @@ def plan(
     test_from: datetime.date | str | None = None,
     date_order: DateOrder | None = None,
     seed: int = 0,
-    gpu_memory_gb: float = DEFAULT_GPU_MEMORY_GB,
+    ignore_label: int | None = None,
+    preset: PresetName = "default",
+    gpu_memory_gb: float | None = None,
     options: ReadOptions = DEFAULT_READING,
     on_progress: OnProgress = ignore_progress,
 ) -> Planned:
@@ -54,8 +57,11 @@ def plan(
     NnsegError lists all its problems and nothing is written.
     """
     path, folder, modalities = Path(dataset), Path(output), parse_modalities(modality)
-    if folds < 2 or not 1 <= gpu_memory_gb <= 1000:
-        raise NnsegError("--folds must be 2 or more, and --gpu-memory must lie between 1 and 1000 (GB).")
+    sizing = choose_preset(preset, gpu_memory_gb)
+    if folds < 2:
+        raise NnsegError(f"--folds is {folds}. Give 2 or more; `nnseg train --fold all` trains on every case.")
+    if ignore_label is not None and ignore_label < 1:
+        raise NnsegError(f"--ignore-label is {ignore_label}. Give a label above 0, which is the background.")
     sites = (test_sites,) if isinstance(test_sites, str) else tuple(test_sites)
     whole_path = path.parent.resolve() / path.name
     origin = Origin(
@@ -64,6 +70,7 @@ def plan(
         reading=options,
         cohorts=CohortRule(test_sites=sites, test_from=parse_cut_off(test_from, date_order)),
         date_order=date_order,
+        ignore_label=ignore_label,
     )
     with start_planner() as planner:
         opened = origin.open(path)
@@ -75,7 +82,7 @@ def plan(
 
         sections = data_sections(examined)
         made = planner.make_plan(
-            examined.fingerprint, examined.modalities, examined.labels, gpu_memory_gb=gpu_memory_gb
+            examined.fingerprint, examined.modalities, examined.labels, ignore_label=opened.ignore_label, preset=sizing
         )
     with exclusive_folder(folder):
         chosen = _checked_folds(examined, own, inventory, folder)
@@ -83,7 +90,7 @@ def plan(
         (folder / PLAN_FILE).unlink(missing_ok=True)
         _write_cases(folder, inventory, own.splits if chosen is own else None)
         examined.fingerprint.save(folder / FINGERPRINT_FILE)
-        write_plan_page(folder / REPORT_FILE, examined, sections, chosen, made, gpu_memory_gb=gpu_memory_gb)
+        write_plan_page(folder / REPORT_FILE, examined, sections, chosen, made, gpu_memory_gb=sizing.gpu_memory_gb)
         made.save(folder / PLAN_FILE)
     _log(examined, chosen)
     project = Project(folder, made, examined.fingerprint, chosen.splits, inventory)

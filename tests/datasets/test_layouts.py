@@ -85,9 +85,9 @@ def test_regions_keep_their_order_and_need_it(tmp_path):
         open_dataset(make_nnunet(tmp_path, labels=labels))
 
 
-def test_the_ignore_label_is_refused_by_name(tmp_path):
-    with pytest.raises(NnsegError, match="'ignore'"):
-        open_dataset(make_nnunet(tmp_path, labels={"background": 0, "a": 1, "ignore": 2}))
+def test_the_ignore_label_is_declared_but_is_no_label(tmp_path):
+    dataset = open_dataset(make_nnunet(tmp_path, labels={"background": 0, "a": 1, "ignore": 2}))
+    assert ([label.name for label in dataset.labels], dataset.ignore_label) == (["a"], 2)
 
 
 def test_a_table_typed_on_windows_gives_channels_and_passes_other_columns_on(tmp_path):

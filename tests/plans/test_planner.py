@@ -1,13 +1,17 @@
 import json
+import math
 from contextlib import nullcontext
 
 import pytest
 
 from nnseg.datasets.dataset_json import declared_channels, declared_labels
+from nnseg.datasets.labels import Label
 from nnseg.plans import planner as planner_module
 from nnseg.plans.fingerprint import Fingerprint
 from nnseg.plans.modality import Modality
 from nnseg.plans.nnunet_format import configuration_from, data_plan_from
+from nnseg.plans.plan import Intensities
+from nnseg.plans.presets import PRESETS
 from nnseg.runtime.errors import NnsegError
 from tests.plans.making import make_folder
 
@@ -23,11 +27,30 @@ def test_the_public_fingerprints_give_their_plans(planner, shared_data):
         modalities = [Modality(name, name, "") for name in declared_channels(dataset, folder)]
         plan = planner.make_plan(Fingerprint(**measured), modalities, declared_labels(dataset, folder))
         assert plan.data == data_plan_from(plans, dataset).model_copy(update={"orientation": "ras"})
-        assert plan.configurations.keys() == plans["configurations"].keys() - {"3d_cascade_fullres"}
+        assert plan.configurations.keys() == plans["configurations"].keys()
         for name, made in plan.configurations.items():
-            expected = plans["configurations"][name]
+            expected = plans["configurations"][name.replace("cascade_", "")]
             assert (list(made.patch_size), list(made.spacing_mm)) == (expected["patch_size"], expected["spacing"])
             assert made == configuration_from(plans, name)
+
+
+def test_larger_residual_presets_give_larger_patches(planner):
+    inside = dict.fromkeys(Intensities.model_fields, 1.0)
+    fingerprint = Fingerprint(
+        spacings=[(1, 1, 1)] * 9,
+        shapes_after_crop=[(200, 200, 200)] * 9,
+        foreground_intensity_properties_per_channel={"0": inside},
+        median_relative_size_after_cropping=1,
+    )
+    sizes = []
+    for name in ("resenc-m", "resenc-l", "resenc-xl"):
+        plan = planner.make_plan(
+            fingerprint, [Modality("CT", "CT", "")], [Label(value=1, name="a")], preset=PRESETS[name]
+        )
+        made = plan.configurations["3d_fullres"]
+        assert (plan.network, made.architecture.encoder_depths[:4]) == ("resenc", (1, 3, 4, 6))
+        sizes.append(math.prod(made.patch_size))
+    assert sizes[0] < sizes[1] < sizes[2]
 
 
 OLD_FORMAT = {

@@ -176,3 +176,15 @@ def test_scans_too_small_for_a_u_net_are_refused(plan, tmp_path):
     add_case(tmp_path / "data", "a", *(each[5:10, 4:9, 3:7] for each in scan(0)))
     with pytest.raises(NnsegError, match="too small"):
         plan(tmp_path / "data")
+
+
+def test_the_ignore_label_is_neither_a_label_nor_foreground(plan, tmp_path):
+    clean = plan(make_folder(tmp_path / "clean", 2), tmp_path / "other").project
+    for number in range(3):
+        voxels, mask = scan(number)
+        mask[: 4 if number < 2 else None] = 300
+        add_case(tmp_path / "data", f"c{number}", voxels, mask)
+    planned = plan(tmp_path / "data", ignore_label=300)
+    assert "every voxel has the ignore label" in planned.failures[0].message
+    assert planned.project.plan.data == clean.plan.data.model_copy(update={"ignore_label": 300})
+    assert [list(case.label_voxels) for case in Project.open(tmp_path / "project").read_cases()] == [[1], [1]]
