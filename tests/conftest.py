@@ -32,3 +32,8 @@ def planner():
 def plan(planner, monkeypatch, tmp_path):
     monkeypatch.setattr(workflow, "start_planner", lambda: nullcontext(planner))
     return lambda dataset, output=tmp_path / "project", **options: workflow.plan(dataset, output, **options)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a CUDA device")
