@@ -58,13 +58,13 @@ def run_pyradiomics(scan: Scan, region: Region, parameters: Parameters, *, undef
         raise NnsegError(f"PyRadiomics refused it ({error}). Check the mask and the parameter file.") from None
     if "shape2D" in parameters.feature_class and not any("_shape2D_" in name for name in found):
         raise NnsegError("shape2D is for a region in one slice, and this one is not. Ask for shape instead.")
-    return {name: _reason(name, undefined) or _number(value) for name, value in found.items()}
+    is_constant = bool(np.ptp(scan.voxels[region.box.slices][region.inside]) == 0)
+    return {name: _reason(name, undefined, is_constant) or _number(value) for name, value in found.items()}
 
 
-def _reason(name: str, undefined: Mapping[str, str]) -> str | None:
+def _reason(name: str, undefined: Mapping[str, str], is_constant: bool) -> str | None:
     image_type, family, feature = split_column(name)
-    stays_constant = image_type in _POINTWISE and "original_firstorder_Skewness" in undefined
-    return undefined.get(f"original_{family}_{feature}" if stays_constant else name)
+    return undefined.get(f"original_{family}_{feature}" if is_constant and image_type in _POINTWISE else name)
 
 
 def _number(value: Any) -> float | str:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nnseg.imaging.alignment import align_mask
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Image, Mask
+from nnseg.radiomics.delegation import run_pyradiomics
 from nnseg.radiomics.families import Values
 from nnseg.radiomics.filters import FILTERS
 from nnseg.radiomics.firstorder import first_order_features
@@ -82,11 +83,12 @@ def measure_region(scans: list[Scan], region: Region, parameters: Parameters) ->
 
 def _measure_channel(scan: Scan, region: Region, parameters: Parameters) -> Features:
     _require_finite(scan.voxels[region.box.slices], region.inside)
-    features = _own_features(*_prepared(scan, region, parameters.setting), parameters)
+    prepared = _prepared(scan, region, parameters.setting)
     if not parameters.beyond_engine():
-        return features
-    from nnseg.radiomics.delegation import run_pyradiomics
-
+        return _own_features(*prepared, parameters)
+    # The engine runs too, on the original image as well, to learn which values are undefined and whether the bins suit.
+    image_types = {"Original": next(iter(parameters.image_type.values()))} | parameters.image_type
+    features = _own_features(*prepared, parameters.model_copy(update={"image_type": image_types}))
     delegated = Features(default_levels=features.default_levels)
     for name, value in run_pyradiomics(scan, region, parameters, undefined=features.undefined).items():
         delegated.add(name, value)
@@ -184,6 +186,6 @@ def _families(
         "gldm": lambda: gldm_features(lattice, around().dependent),
         "glrlm": lambda: glrlm_features(lattice),
         "glszm": lambda: glszm_features(lattice),
-        "ngtdm": lambda: ngtdm_features(lattice, around().gaps),
+        "ngtdm": lambda: ngtdm_features(lattice, around().gaps, distances=settings.distances),
     }
     return ((family, makers[family]()) for family in wanted)

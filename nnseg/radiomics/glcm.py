@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from nnseg.radiomics.eigenvalues import spectral_radii
 from nnseg.radiomics.families import FAMILIES, NO_NEIGHBOURS, ONE_LEVEL, Values
 from nnseg.radiomics.kernels import count_pairs
 from nnseg.radiomics.lattice import Lattice
@@ -101,9 +102,10 @@ def _of_differences(shares: NDArray, highest_level: float) -> dict[str, NDArray]
 
 
 def _maximal_correlation(joint: NDArray, marginal: NDArray) -> NDArray:
-    """Return the root of Q's second eigenvalue. Q is similar to the square of the symmetric p(i,j) / √(p(i) p(j))."""
-    if joint.shape[1] < 2:
-        return np.ones(len(joint))
-    scale = np.maximum(marginal, 1e-100) ** -0.5
-    eigenvalues = np.linalg.eigvalsh(joint * scale[:, :, None] * scale[:, None, :])
-    return np.maximum(np.abs(eigenvalues[:, 0]), np.abs(eigenvalues[:, -2]))
+    """Return the root of Q's second eigenvalue.
+
+    Q is similar to the square of p(i,j) / √(p(i) p(j)), from which the first eigenvalue, 1, is taken out here.
+    """
+    roots = np.sqrt(np.maximum(marginal, 1e-100))
+    independent = roots[:, :, None] * roots[:, None, :]
+    return spectral_radii(joint / independent - independent)

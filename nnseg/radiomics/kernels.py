@@ -8,6 +8,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+# One 64-bit sum holds three: the neighbours' levels (under 2**20 each), their number, and how many are alike.
+_COUNT_BITS = 14
+_COUNT_MASK = (1 << _COUNT_BITS) - 1
+_TOTAL_SHIFT = 2 * _COUNT_BITS
+
 
 @njit(cache=True, nogil=True)
 def count_pairs(ranks: NDArray, places: NDArray, steps: NDArray, pairs: NDArray) -> None:
@@ -48,10 +53,10 @@ def measure_zones(unseen: NDArray, places: NDArray, steps: NDArray, queue: NDArr
             done += 1
             for direction in range(steps.shape[0]):
                 neighbour = np.uint64(place + steps[direction])
-                other = unseen[neighbour]
-                queue[np.uint64(size)] = neighbour  # Without a branch, which noise would make unpredictable.
-                size += other == rank
-                unseen[neighbour] = other * (other != rank)
+                if unseen[neighbour] == rank:
+                    unseen[neighbour] = 0
+                    queue[np.uint64(size)] = neighbour
+                    size += 1
         zones[0, found] = rank
         zones[1, found] = size
         found += 1
@@ -60,20 +65,36 @@ def measure_zones(unseen: NDArray, places: NDArray, steps: NDArray, queue: NDArr
 
 @njit(cache=True, nogil=True)
 def survey_neighbours(
-    greys: NDArray, places: NDArray, ranks: NDArray, steps: NDArray, alike: int, dependent: NDArray, gaps: NDArray
+    greys: NDArray,
+    places: NDArray,
+    ranks: NDArray,
+    steps: NDArray,
+    alike: int,
+    sums: NDArray,
+    dependent: NDArray,
+    gaps: NDArray,
 ) -> None:
     """Add each voxel to `dependent[rank - 1, neighbours within alike levels]`, and to `gaps[rank - 1]` its distance
-    from its neighbours' mean. `greys` is the lattice with levels in place of ranks; `ranks` goes with `places`.
+    from its neighbours' mean. `greys` is the lattice with levels in place of ranks, and `ranks` goes with `places`.
+
+    Stretches as long as the scratch `sums` are taken whole, outside voxels too, because that runs on vector units.
     """
-    for index in range(places.shape[0]):
-        place = places[index]
-        grey = greys[np.uint64(place)]
-        total, present, close = 0, 0, 0
+    index, end = 0, places[places.shape[0] - 1] + 1
+    while index < places.shape[0]:
+        start = places[index]
+        length = sums.shape[0] if start + sums.shape[0] <= end else end - start
+        for at in range(length):
+            sums[at] = 0
         for direction in range(steps.shape[0]):
-            other = greys[np.uint64(place + steps[direction])]
-            total += other
-            present += other > 0
-            close += (other > 0) & (abs(other - grey) <= alike)
-        dependent[ranks[index] - 1, close] += 1
-        if present:
-            gaps[ranks[index] - 1] += abs(grey - total / present)
+            here, there = np.uint64(start), np.uint64(start + steps[direction])
+            for at in range(np.uint64(length)):
+                other = np.int64(greys[there + at])
+                is_close = abs(other - greys[here + at]) <= alike
+                sums[at] += (other << _TOTAL_SHIFT) + (1 << _COUNT_BITS) + is_close if other else 0
+        while index < places.shape[0] and places[index] < start + length:
+            packed, row = sums[places[index] - start], ranks[index] - 1
+            present = packed >> _COUNT_BITS & _COUNT_MASK
+            dependent[row, packed & _COUNT_MASK] += 1
+            if present:
+                gaps[row] += abs(greys[places[index]] - (packed >> _TOTAL_SHIFT) / present)
+            index += 1

@@ -96,4 +96,8 @@ def _notes_on_missing(cases: Sequence[Outlined], sets: Collection[str], *, faile
     expected = [case for case in cases if not case.is_negative and case.name not in failed]
     missing = {"any set": [case.name for case in expected if not case.masks]}
     missing |= {name: [case.name for case in expected if case.masks and name not in case.masks] for name in sets}
-    return [f"No mask in {where} for {len(names)}: {list_some(names, 5)}." for where, names in missing.items() if names]
+    return [
+        f"Cases with no mask in {where}: {len(names)} ({list_some(names, 5)})."
+        for where, names in missing.items()
+        if names
+    ]

@@ -14,7 +14,6 @@ from nnseg.radiomics.extraction import Features, measure_region, scans_of
 from nnseg.radiomics.matching import Outlined
 from nnseg.radiomics.parameters import Parameters, Settings
 from nnseg.radiomics.regions import PERTURBATIONS, Region, find_regions, perturbed
-from nnseg.radiomics.scans import Scan
 from nnseg.runtime.errors import Failure, NnsegError
 from nnseg.runtime.parallel import attempt
 
@@ -70,6 +69,11 @@ def measure_case(case: Outlined, protocol: Protocol) -> Measured:
     scans = scans_of(image, protocol.parameters)
     result.notes += [f"{case.name}: {note}" for note in image.notes]
     numbers: dict[str, int] = {}
+    slice_mm = image.grid.spacing_mm[protocol.slice_axis(image.grid)]
+
+    def measure(masks: str, label: int, region: Region) -> Measurement:
+        features, sizes = measure_region(scans, region, protocol.parameters), _sizes(region, image.grid, protocol)
+        return Measurement(case=case.name, masks=masks, label=label, features=features, sizes=sizes, slice_mm=slice_mm)
 
     def measure_mask(set_name: str, entry: Case) -> None:
         mask = _read_mask(entry, image.grid, protocol.parameters.setting)
@@ -81,7 +85,7 @@ def measure_case(case: Outlined, protocol: Protocol) -> Measured:
                 if region is None:
                     result.notes.append(f"{case.name}: nothing of label {label} is left in {name}.")
                     continue
-                found = attempt(case.name, partial(_measure, case.name, name, label, scans, region, protocol))
+                found = attempt(case.name, partial(measure, name, label, region))
                 if isinstance(found, Failure):
                     result.failures.append(Failure(case.name, f"{what}, label {label} of {name}: {found.message}"))
                 else:
@@ -97,17 +101,9 @@ def set_names(name: str, *, is_perturbed: bool) -> list[str]:
     return [name, *(f"{name} {how}" for how in PERTURBATIONS if is_perturbed)]
 
 
-def _measure(case: str, masks: str, label: int, scans: list[Scan], region: Region, protocol: Protocol) -> Measurement:
-    grid = scans[0].grid
+def _sizes(region: Region, grid: Grid, protocol: Protocol) -> dict[str, float]:
     sizes = protocol.lesion_sizes(Mask(np.ascontiguousarray(region.inside, np.uint8), grid.cropped(region.box)))
-    return Measurement(
-        case=case,
-        masks=masks,
-        label=label,
-        features=measure_region(scans, region, protocol.parameters),
-        sizes={**sizes, VOLUME: int(np.count_nonzero(region.inside)) * grid.voxel_volume_mm3},
-        slice_mm=grid.spacing_mm[protocol.slice_axis(grid)],
-    )
+    return {**sizes, VOLUME: int(np.count_nonzero(region.inside)) * grid.voxel_volume_mm3}
 
 
 def _read_mask(entry: Case, onto: Grid, settings: Settings) -> Mask:

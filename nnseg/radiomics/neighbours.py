@@ -9,6 +9,8 @@ from nnseg.radiomics.families import FAMILIES, NO_NEIGHBOURS, ONE_LEVEL, Values
 from nnseg.radiomics.kernels import survey_neighbours
 from nnseg.radiomics.lattice import Lattice
 
+_STRETCH = 256
+
 
 class Surroundings(NamedTuple):
     dependent: NDArray  # Voxels by grey level, and by how many neighbours are alike.
@@ -20,13 +22,13 @@ def survey(lattice: Lattice, *, distances: tuple[int, ...], alike: int) -> Surro
     greys = np.zeros(lattice.ranks.shape, np.int32)
     greys[lattice.places] = levels.values.astype(np.int32).take(levels.ranks - 1)
     found = Surroundings(np.zeros((len(levels.values), len(steps) + 1), np.int64), np.zeros(len(levels.values)))
-    survey_neighbours(greys, lattice.places, levels.ranks, steps, alike, *found)
+    survey_neighbours(greys, lattice.places, levels.ranks, steps, alike, np.empty(_STRETCH, np.int64), *found)
     return found
 
 
-def ngtdm_features(lattice: Lattice, gaps: NDArray) -> Values:
+def ngtdm_features(lattice: Lattice, gaps: NDArray, *, distances: tuple[int, ...]) -> Values:
     count, greys = len(lattice.places), lattice.levels.values
-    if count == 1:
+    if not gaps.any() and not any(lattice.ranks[lattice.places + step].any() for step in lattice.steps(distances)):
         return dict.fromkeys(FAMILIES["ngtdm"], NO_NEIGHBOURS)
     shares = lattice.levels.counts / count
     weighted, masses = shares * gaps, shares * greys

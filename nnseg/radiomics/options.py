@@ -97,7 +97,7 @@ def _read(path: Path) -> Any:
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         cause = " ".join(str(error).split("To suppress")[0].split())
         raise NnsegError(f"{path}: it is not plain YAML or JSON ({cause}). Correct it.") from None
-    if isinstance(content, dict) and content.get("voxelSetting"):
+    if isinstance(content, dict) and content.pop("voxelSetting", None):
         raise NnsegError(f"{path}: voxelSetting asks for feature maps, but nnseg measures whole regions. Remove it.")
     return content
 

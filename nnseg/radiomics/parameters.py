@@ -18,7 +18,7 @@ ImageType = Literal[
 ]
 Family = Literal["shape", "shape2D", "firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm"]
 _Size = Annotated[float, Field(ge=0)]
-_Steps = Annotated[int, Field(ge=1, le=16)]
+_Steps = Annotated[int, Field(ge=1, le=12)]  # The texture kernels count up to 2**14 neighbours.
 
 OWN_IMAGE_TYPES: Final = ("Original", "LoG", "Wavelet")
 # PyRadiomics applies these once for a case, and passes over them in silence under an image type.
@@ -35,9 +35,10 @@ class _Keyed(Value):
     @model_validator(mode="before")
     @classmethod
     def _blank_means_default(cls, content: Any) -> Any:
-        if content is None or isinstance(content, dict):
-            return {key: value for key, value in (content or {}).items() if value is not None}
-        return content
+        if content is not None and not isinstance(content, dict):
+            return content
+        known = {field.alias for field in cls.model_fields.values()}
+        return {key: value for key, value in (content or {}).items() if value is not None or key not in known}
 
 
 class Settings(_Keyed):
@@ -73,7 +74,7 @@ class Settings(_Keyed):
     sigma: tuple[PositiveFloat, ...] = ()
     wavelet: str = "coif1"
     level: _Steps = 1
-    start_level: int = Field(0, alias="start_level", ge=0, le=16)
+    start_level: int = Field(0, alias="start_level", ge=0, le=12)
     gradient_use_spacing: bool = True
     lbp_2d_radius: PositiveFloat = Field(1, alias="lbp2DRadius")
     lbp_2d_samples: PositiveInt = Field(8, alias="lbp2DSamples")
@@ -173,4 +174,4 @@ class Parameters(_Keyed):
             values = self.settings_of(image_type).model_dump(include=shown)
             used |= {f"{image_type}: {key}": value for key, value in values.items()}
         families = {f"features: {family}": names or "all" for family, names in self.feature_class.items()}
-        return {"imageType": tuple(self.image_type), **used, **families}
+        return {"imageType": tuple(self.image_type), **used, "label": self.setting.label or "all", **families}

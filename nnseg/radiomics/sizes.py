@@ -52,7 +52,7 @@ def glrlm_features(lattice: Lattice) -> Values:
 
 def glszm_features(lattice: Lattice) -> Values:
     count = len(lattice.places)
-    zones, queue = np.empty((2, count), np.int64), np.empty(count + 1, np.int64)
+    zones, queue = np.empty((2, count), np.int64), np.empty(count, np.int64)
     ranks, sizes = zones[:, : measure_zones(lattice.ranks.copy(), lattice.places, lattice.steps_around(), queue, zones)]
     occurs = np.bincount(sizes) > 0
     distinct = np.flatnonzero(occurs)

@@ -76,12 +76,16 @@ class Reproducibility:
             f"{self.threshold:g}{labels}, over the {cases} cases that every mask set outlines."
         )
 
-    def sections(self) -> list[Section]:
+    def sections(
+        self, settings: Mapping[str, object], notes: Sequence[str], failures: Sequence[Failure]
+    ) -> list[Section]:
+        own = {"ICC": self.form, "Stable above": self.threshold, "Thin slices, up to": f"{self.thin_mm:g} mm"}
         return [
             Section("Reproducibility of the features", list(self._overview())),
             Section("By family and slice thickness", list(self._groups())),
             Section("Agreement of size", list(self._sizes())),
             Section("Stable features, and those that follow volume", list(self._volume())),
+            _method_section({**own, **settings}, notes, failures),
         ]
 
     @cached_property
@@ -200,8 +204,8 @@ class Reproducibility:
         following = sum(map(self._follows_volume, stable))
         yield Text(
             f"{following:,} of the {len(stable):,} stable features (ICC > {self.threshold:g}) merely follow volume: "
-            f"their Spearman correlation with it is at least {FOLLOWS_VOLUME} in size. They are stable because volume "
-            f"is, and add little to it. The other {len(stable) - following:,} do not. stable_features.csv lists both."
+            f"their Spearman correlation with it is at least {FOLLOWS_VOLUME} in size. They add little to "
+            f"it. The other {len(stable) - following:,} do not. stable_features.csv lists both."
         )
         rows = [
             _feature_row(each) | {"Correlation with volume": self._followers[each.label, each.feature]}
@@ -216,7 +220,7 @@ class Reproducibility:
             yield Table("Features that are not stable, worst first.", rows, f"{self.name}-unstable", most_rows=30)
 
 
-def method_section(settings: Mapping[str, object], notes: Sequence[str], failures: Sequence[Failure]) -> Section:
+def _method_section(settings: Mapping[str, object], notes: Sequence[str], failures: Sequence[Failure]) -> Section:
     blocks: list[Block] = []
     if failures:
         blocks.append(Text(f"{len(failures):,} masks or images failed, and are in no figure above.", is_caveat=True))

@@ -6,17 +6,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
+from nnseg.datasets.case_table import listed_cases
 from nnseg.datasets.inputs import open_references, open_scans
-from nnseg.datasets.table import is_table
+from nnseg.datasets.nesting import named_after_series
+from nnseg.datasets.table import is_table, read_table
 from nnseg.evaluation.lesions import measure_lesions
 from nnseg.imaging.image import Mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.postprocessing.slices import slice_axis
 from nnseg.radiomics.delegation import require_pyradiomics
 from nnseg.radiomics.icc import DEFAULT_FORM, form_named
-from nnseg.radiomics.matching import Matching, as_one_case, match_masks, name_mask_sets
+from nnseg.radiomics.matching import Matching, Outlined, as_one_case, match_masks, name_mask_sets
 from nnseg.radiomics.measuring import Measurement, Protocol, measure_case, set_names
 from nnseg.radiomics.options import DEFAULT_FEATURES, FeatureOptions
 from nnseg.radiomics.parameters import Parameters
@@ -28,6 +30,9 @@ from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.tables import Row, write_csv
 
+if TYPE_CHECKING:
+    from nnseg.reports.radiomics import Reproducibility
+
 logger = logging.getLogger(__name__)
 
 Paths = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
@@ -37,6 +42,7 @@ _PARAMETERS: Final = "parameters.json"
 _ICC_COLUMNS: Final = ("feature", "label", "form", "n", "icc", "ci_low", "ci_high")
 _FEWEST_LEVELS: Final = 4
 _MOST_LOGGED_NOTES: Final = 10
+_SMALL_BYTES: Final = 200_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,27 +87,25 @@ def radiomics(
     parameters = options.parameters()
     engine = _engine(parameters, options.params)
     matching = _match(images, sets, output, cases, reading)
-    _require_spared(output, [images, *sets.values()], options.params, parameters)
+    # A run's own parameter file may be given again. It then stays as it is, so no option may change it.
+    is_repeat = _is_repeat(options, output, parameters)
+    written = [output / each for each in (*_RESULTS, *[_PARAMETERS] * (not is_repeat))]
+    require_inputs_spared(written, [images, *sets.values(), *([Path(options.params)] if options.params else [])])
     with exclusive_folder(output):
         protocol = Protocol(parameters=parameters, perturb_mm=perturb_mm, lesion_sizes=_sizes, slice_axis=slice_axis)
         measurements, result = _measure(matching, protocol, on_progress)
-        _replace_results(output, name, result, parameters)
+        _remove_earlier_results(output, name)
+        _write_features(output, result)
+        if not is_repeat:
+            write_json(output / _PARAMETERS, parameters.as_file())
         names = [each for set_name in sets for each in set_names(set_name, is_perturbed=perturb_mm is not None)]
         if len(names) < 2 or not measurements:
             return result
-        from nnseg.reports.radiomics import Reproducibility, method_section
+        from nnseg.reports.radiomics import Reproducibility  # Matplotlib is slow to import.
 
         labels = tabulate(measurements, names)
         found = Reproducibility(labels=labels, sets=names, form=form, threshold=threshold, thin_mm=thin_mm, name=name)
-        settings = {"Engine": engine, "ICC": form, "Stable above": threshold, "Thin slices up to (mm)": thin_mm}
-        settings |= {"Perturbed by": "one pixel" if perturb_mm == 0 else perturb_mm and f"{perturb_mm:g} mm"}
-        settings |= {key: value for key, value in asdict(reading).items() if value} | parameters.in_effect()
-        sections = (*found.sections(), method_section(settings, result.notes, result.failures))
-        write_csv(output / "icc.csv", found.rows, _ICC_COLUMNS)
-        write_csv(output / "stable_features.csv", found.stable_rows, _ICC_COLUMNS)
-        write_page(output / "report.html", "Reproducibility of radiomic features", sections)
-    result = replace(result, icc=tuple(found.rows), headline=found.headline(), summary=tuple(found.summary))
-    return replace(result, sections=sections, report=output / "report.html")
+        return _reported(result, found, _settings(engine, protocol, reading), output)
 
 
 def _named(masks: Paths) -> dict[str, Path]:
@@ -135,18 +139,21 @@ def _match(
 ) -> Matching:
     beside = [path for path in (output, *sets.values()) if path.resolve() != images.resolve()]
     scans = open_scans(images, reading, skipped=beside)
-    found = {name: open_references(path, reading, skipped=[output]) for name, path in sets.items()}
+    if is_table(images):  # Scans come without their status, which tells an empty mask from a lost one.
+        statuses = {case.name: case.status for case in listed_cases(read_table(images))}
+        scans = replace(scans, cases=tuple(replace(case, status=statuses[case.name]) for case in scans.cases))
+    found = {}
     for name, path in sets.items():
-        if path.is_file() and not is_table(path) and not is_table(images):
-            found[name] = as_one_case(scans, found[name])
+        masks = named_after_series(open_references(path, reading, skipped=[output]), scans)
+        is_lone = path.is_file() and not is_table(path) and not is_table(images)
+        found[name] = as_one_case(scans, masks) if is_lone else masks
     return match_masks(scans, found, only=None if cases is None else frozenset(cases))
 
 
-def _require_spared(output: Path, inputs: list[Path], params: str | Path | None, parameters: Parameters) -> None:
-    require_inputs_spared([output / name for name in _RESULTS], inputs)
-    # A run's own parameter file may be given again, as long as it comes out the same.
-    if params and FeatureOptions(params=params).parameters().as_file() != parameters.as_file():
-        require_inputs_spared([output / _PARAMETERS], [Path(params)])
+def _is_repeat(options: FeatureOptions, output: Path, parameters: Parameters) -> bool:
+    own = output / _PARAMETERS
+    is_own = options.params is not None and own.exists() and own.samefile(options.params)
+    return is_own and FeatureOptions(params=own).parameters().as_file() == parameters.as_file()
 
 
 def _sizes(mask: Mask) -> dict[str, float]:
@@ -156,7 +163,8 @@ def _sizes(mask: Mask) -> dict[str, float]:
 
 def _measure(matching: Matching, protocol: Protocol, on_progress: OnProgress) -> tuple[list[Measurement], Radiomics]:
     work = partial(measure_case, protocol=protocol)
-    measured, failed = run_cases(work, matching.cases, stage="Extracting features", on_progress=on_progress)
+    workers = 1 if sum(map(_is_small, matching.cases)) > 0.9 * len(matching.cases) else None
+    measured, failed = run_cases(work, matching.cases, stage="Features", on_progress=on_progress, workers=workers)
     measurements = [each for case in measured for each in case.measurements]
     _require_enough_levels(measurements)
     failures = (*matching.failures, *failed, *(each for case in measured for each in case.failures))
@@ -166,6 +174,11 @@ def _measure(matching: Matching, protocol: Protocol, on_progress: OnProgress) ->
         logger.info("%s", note)
     rows = tuple(each.row() for each in measurements)
     return measurements, Radiomics(features=rows, failures=failures, notes=tuple(notes))
+
+
+def _is_small(case: Outlined) -> bool:
+    """Small crops are mostly Python's own work, which threads only slow down."""
+    return sum(path.stat().st_size for path in case.scan.image_files if path.exists()) < _SMALL_BYTES
 
 
 def _require_enough_levels(measurements: Sequence[Measurement]) -> None:
@@ -197,13 +210,39 @@ def _general_notes(matching: Matching, measurements: Sequence[Measurement], para
     return [note for note, applies in notes.items() if applies]
 
 
-def _replace_results(output: Path, name: str, result: Radiomics, parameters: Parameters) -> None:
-    """Remove all that an earlier run wrote, since this one may write less, and write the features."""
-    beside = [path for folder in ("tables", "figures") for path in (output / folder).glob("*")]
-    for path in [*(output / each for each in _RESULTS), *(path for path in beside if path.name.startswith(f"{name}-"))]:
+def _remove_earlier_results(output: Path, name: str) -> None:
+    """This run may write less than the last. Files that other commands also write go only if that run made them."""
+    stale = []
+    if (output / "features.csv").exists():
+        stale += [output / "failures.csv"]
+    if (output / "icc.csv").exists():
+        beside = (path for folder in ("tables", "figures") for path in (output / folder).glob("*"))
+        stale += [path for path in beside if path.name.startswith(f"{name}-")]
+        stale += [output / each for each in ("report.html", "stable_features.csv", "icc.csv")]
+    for path in stale:
         path.unlink(missing_ok=True)
+
+
+def _write_features(output: Path, result: Radiomics) -> None:
     columns = dict.fromkeys(column for row in result.features for column in row if column != "undefined")
     write_csv(output / "features.csv", result.features, ["case", "masks", "label", *columns, "undefined"])
-    write_json(output / _PARAMETERS, parameters.as_file())
     if result.failures:
         write_csv(output / "failures.csv", map(asdict, result.failures))
+
+
+def _settings(engine: str, protocol: Protocol, reading: ReadOptions) -> dict[str, object]:
+    settings: dict[str, object] = {"Engine": engine}
+    if protocol.perturb_mm is not None:
+        settings["Perturbed by"] = (
+            f"{protocol.perturb_mm:g} mm, and at least " * bool(protocol.perturb_mm) + "one pixel"
+        )
+    return settings | {key: value for key, value in asdict(reading).items() if value} | protocol.parameters.in_effect()
+
+
+def _reported(result: Radiomics, found: "Reproducibility", settings: Mapping[str, object], output: Path) -> Radiomics:
+    sections, report = tuple(found.sections(settings, result.notes, result.failures)), output / "report.html"
+    write_csv(output / "icc.csv", found.rows, _ICC_COLUMNS)
+    write_csv(output / "stable_features.csv", found.stable_rows, _ICC_COLUMNS)
+    write_page(report, "Reproducibility of radiomic features", sections)
+    icc, summary = tuple(found.rows), tuple(found.summary)
+    return replace(result, icc=icc, headline=found.headline(), summary=summary, sections=sections, report=report)

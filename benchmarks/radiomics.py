@@ -1,0 +1,154 @@
+"""Radiomics beside PyRadiomics: `python -m benchmarks.radiomics [extraction|command|accuracy|icc]`.
+
+`extraction` and `command` use synthetic lesions; `accuracy` and the last lines of `extraction` need the public data.
+"""
+
+import argparse
+import logging
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from benchmarks.measuring import DATA, NNSEG, best_seconds, run_measured
+from nnseg.imaging.formats.itk import to_itk
+from nnseg.imaging.grid import Grid
+from nnseg.imaging.image import Image, Mask
+from nnseg.imaging.io import read_image, read_mask, write_image, write_mask
+from nnseg.radiomics.extraction import extract_features
+from nnseg.radiomics.icc import intraclass_correlation
+from nnseg.radiomics.options import FeatureOptions
+from nnseg.radiomics.parameters import Parameters
+
+# PyRadiomics has no ICC and no report, so its side only extracts.
+PEER = """
+import sys, pathlib, radiomics.featureextractor
+radiomics.setVerbosity(40)
+extractor = radiomics.featureextractor.RadiomicsFeatureExtractor(additionalInfo=False)
+for folder in sys.argv[2:]:
+    for mask in pathlib.Path(folder).iterdir():
+        extractor.execute(str(pathlib.Path(sys.argv[1], mask.name)), str(mask))
+"""
+SETTINGS = {
+    "defaults": FeatureOptions(),
+    "bin width 10": FeatureOptions(bin_width=10),
+    "32 bins": FeatureOptions(bin_count=32),
+    "resampled": FeatureOptions(resample_mm=(1,)),
+    "normalised": FeatureOptions(normalize_scale=100),
+    "resegmented": FeatureOptions(resegment=(-700, 900)),
+    "2D": FeatureOptions(force_2d=True),
+    "LoG": FeatureOptions(log_sigma_mm=(1, 3)),
+    "wavelet": FeatureOptions(wavelet=True),
+}
+
+
+def lesion(voxels: int, seed: int, *, spread_hu: float = 40, outline_seed: int = 0) -> tuple[Image, Mask]:
+    """A bumpy ball of about this many voxels, in grainy tissue."""
+    radius = (3 * voxels / (4 * np.pi)) ** (1 / 3)
+    shape = (round(2.3 * radius) + 8,) * 3
+    grain = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 0.8)
+    offsets = np.indices(shape) - shape[0] / 2
+    phases = np.random.default_rng([seed, outline_seed]).uniform(0, 6, (3, 1, 1, 1))
+    inside = np.linalg.norm(offsets, axis=0) < radius * (1 + 0.04 * np.sin(5 * offsets / radius + phases).sum(axis=0))
+    grid = Grid.from_spacing(shape, spacing_mm=(1.25, 0.75, 0.75))
+    return Image((50 + grain * spread_hu / grain.std()).astype(np.int16)[None], grid), Mask(inside.view(np.uint8), grid)
+
+
+def peer_extractor(parameters: Parameters):
+    import radiomics.featureextractor
+
+    radiomics.setVerbosity(logging.CRITICAL)
+    content = parameters.as_file()
+    extractor = radiomics.featureextractor.RadiomicsFeatureExtractor(**content["setting"], additionalInfo=False)
+    extractor.enabledImagetypes = content["imageType"]
+    return extractor
+
+
+def public_pairs(step: int) -> list[tuple[Path, Path]]:
+    tests, nodules = DATA / "radiomics", DATA / "lung_nodules"
+    pairs = [(tests / f"{name}_image.nrrd", tests / f"{name}_label.nrrd") for name in ("brain1", "breast1")]
+    return pairs + [(nodules / "images" / mask.name, mask) for mask in sorted((nodules / "masks").iterdir())[::step]]
+
+
+def extraction() -> None:
+    cases = {
+        f"{voxels:,} voxels, SD {spread} HU": lesion(voxels, 0, spread_hu=spread)
+        for voxels in (4_000, 300_000)
+        for spread in (40, 150)
+    }
+    if DATA.is_dir():
+        image, mask = public_pairs(1)[0]
+        cases["brain1, 4,137 voxels"] = read_image(image), read_mask(mask)
+    runs = [(name, *case, Parameters()) for name, case in cases.items()]
+    runs += [(f"4,000 voxels, {name}", *lesion(4_000, 0), SETTINGS[name].parameters()) for name in ("LoG", "wavelet")]
+    for name, image, mask, parameters in runs:
+        images = to_itk(image.voxels, image.grid), to_itk(mask.labels[None], mask.grid)
+        theirs = best_seconds(partial(peer_extractor(parameters).execute, *images))
+        ours = best_seconds(partial(extract_features, image, mask, parameters), repeats=15)
+        print(f"{name}: nnseg {ours * 1e3:.2f} ms, PyRadiomics {theirs * 1e3:.1f} ms, {theirs / ours:.1f}x")
+
+
+def command(voxels: int) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for seed, size in enumerate(np.linspace(0.8 * voxels, 1.2 * voxels, 24, dtype=int)):
+            for outline_seed, masks in enumerate(("first", "second")):
+                image, mask = lesion(size, seed, outline_seed=outline_seed)
+                write_mask(mask, folder / masks / f"{seed}.nii.gz")
+            write_image(image, folder / "images" / f"{seed}.nii.gz")
+        inputs = [folder / part for part in ("images", "first", "second")]
+        ours, cache = [*NNSEG, "radiomics", *inputs, "-o", folder / "out"], {"NUMBA_CACHE_DIR": str(folder / "cache")}
+        first, later = run_measured(ours, cache), run_measured(ours, cache)
+        theirs = run_measured([sys.executable, "-c", PEER, *inputs])
+    print(f"24 lesions of about {voxels:,} voxels, two mask sets. PyRadiomics, extraction only: {theirs}")
+    print(f"nnseg with its report: {later}, {theirs.seconds / later.seconds:.1f}x")
+    print(f"nnseg's first run, which compiles: {first}, {theirs.seconds / first.seconds:.1f}x")
+
+
+def accuracy(settings: list[str], step: int) -> None:
+    for name in settings:
+        parameters, worst, regions, blank = SETTINGS[name].parameters(), (0.0, ""), 0, 0
+        extractor = peer_extractor(parameters)
+        for image, mask in public_pairs(step):
+            try:
+                theirs = extractor.execute(str(image), str(mask))
+            except ValueError:  # It refuses a region that is a line or a point.
+                continue
+            ours, regions = extract_features(read_image(image), read_mask(mask), parameters), regions + 1
+            blank += len(theirs.keys() & ours.undefined.keys())
+            for feature in theirs.keys() - ours.undefined.keys():
+                expected = float(np.real(theirs[feature]))
+                # A value that is 0 but for rounding has no relative error.
+                error = abs(ours.values[feature] - expected) / max(abs(expected), 1e-6)
+                worst = max(worst, (error, f"{feature} of {image.name}"))
+        print(f"{name}: {regions} regions, {blank} values blank, worst relative error {worst[0]:.1e} ({worst[1]})")
+
+
+def icc(features: int = 851, cases: int = 100) -> None:
+    start = time.perf_counter()
+    import pandas as pd
+    import pingouin
+
+    values = np.random.default_rng(0).normal(size=(features, cases, 2))
+    index = {"case": np.repeat(range(cases), 2), "rater": np.tile(range(2), cases)}
+    for ratings in values:
+        pingouin.intraclass_corr(pd.DataFrame({**index, "value": ratings.ravel()}), "case", "rater", "value")
+    theirs, ours = time.perf_counter() - start, best_seconds(partial(intraclass_correlation, values))
+    print(
+        f"ICC of {features} features, {cases} cases: nnseg {ours * 1e3:.0f} ms, pingouin with its import {theirs:.1f} s"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", default="extraction", choices=["extraction", "command", "accuracy", "icc"])
+    parser.add_argument("--voxels", type=int, default=300_000, help="the size of the command's lesions")
+    parser.add_argument("--settings", nargs="+", default=list(SETTINGS), choices=list(SETTINGS))
+    parser.add_argument("--step", type=int, default=1, help="check the accuracy on every n-th nodule")
+    given = parser.parse_args()
+    parts = {"command": partial(command, given.voxels), "accuracy": partial(accuracy, given.settings, given.step)}
+    {**parts, "extraction": extraction, "icc": icc}[given.part]()
