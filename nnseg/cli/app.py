@@ -1,5 +1,6 @@
 """The `nnseg` command. Each subcommand is imported only when it runs, so that help comes at once."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -45,17 +46,25 @@ def run(arguments: Sequence[str]) -> int:
         return 2
 
 
+def _run_process(arguments: Sequence[str]) -> int:
+    # Importing torch makes very many objects. Searching them for cycles, then and at exit, takes a second.
+    gc.set_threshold(50_000)
+    status = run(arguments)
+    gc.freeze()
+    return status
+
+
 def main() -> int:
-    return run(sys.argv[1:])
+    return _run_process(sys.argv[1:])
 
 
 def plan() -> int:
-    return run(["plan", *sys.argv[1:]])
+    return _run_process(["plan", *sys.argv[1:]])
 
 
 def train() -> int:
-    return run(["train", *sys.argv[1:]])
+    return _run_process(["train", *sys.argv[1:]])
 
 
 def predict() -> int:
-    return run(["predict", *sys.argv[1:]])
+    return _run_process(["predict", *sys.argv[1:]])
