@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nnseg.imaging.grid import Box
-from nnseg.trainers.recipe import Augmentation
+from nnseg.trainers.augmentation import Augmentation
 
 _FLAT_RATIO: Final = 3  # nnU-Net's threshold for turning a patch only in its plane.
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nnseg.trainers.recipe import Augmentation, Span
+from nnseg.trainers.augmentation import Augmentation, Span
 
 
 def vary_intensities(patch: Tensor, random: np.random.Generator, settings: Augmentation, strength: float) -> Tensor:

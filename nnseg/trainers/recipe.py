@@ -1,6 +1,5 @@
 """How a network is trained. A variant is a value: make one with `recipe.model_copy(update=...)`."""
 
-import math
 from collections.abc import Mapping
 from typing import Annotated, Final, Literal
 
@@ -8,43 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.stored import Value
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Span = tuple[float, float]
-
-
-class Augmentation(Value):
-    """Each change has a chance and a range. The defaults are nnU-Net's. Intensities are in normalised units."""
-
-    rotation_chance: Share = 0.2
-    rotation_degrees: NonNegativeFloat = 30
-    flat_rotation_degrees: NonNegativeFloat = 180  # For slices and for flat patches, which turn only in their plane.
-    zoom_chance: Share = 0.2
-    zoom: Span = (0.7, 1.4)
-    shift: Share = 0  # How far a patch's centre may leave its place, as a share of the patch.
-    noise_chance: Share = 0.1
-    noise_std: Span = (0, 0.1)
-    blur_chance: Share = 0.1
-    blur_sigma: Span = (0.5, 1)
-    brightness_chance: Share = 0.15
-    brightness: Span = (0.75, 1.25)
-    contrast_chance: Share = 0.15
-    contrast: Span = (0.75, 1.25)
-    coarsening_chance: Share = 0.125
-    coarsening: Span = (0.5, 1)
-    inverted_gamma_chance: Share = 0.1
-    gamma_chance: Share = 0.3
-    gamma: Span = (0.7, 1.5)
-    # Passes over the data after which all of the above holds in full. Before, it is rarer and milder.
-    full_after_passes: NonNegativeFloat = 0
-
-    def strength(self, passes: float) -> float:
-        """Return 0 at the start and 1 from `full_after_passes` on, rising equally with each doubling.
-
-        >>> [Augmentation(full_after_passes=255).strength(passes) for passes in (0, 15, 255, 1000)]
-        [0.0, 0.5, 1.0, 1.0]
-        """
-        return min(1.0, math.log2(1 + passes) / math.log2(1 + self.full_after_passes)) if self.full_after_passes else 1
+from nnseg.trainers.augmentation import Augmentation, Share
 
 
 class Recipe(Value):

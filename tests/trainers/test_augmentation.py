@@ -4,9 +4,9 @@ import torch
 from scipy import ndimage
 
 from nnseg.tasks.segmentation.cache import read_block
+from nnseg.trainers.augmentation import Augmentation
 from nnseg.trainers.geometry import draw_warp
 from nnseg.trainers.intensity import blur, vary_intensities
-from nnseg.trainers.recipe import Augmentation
 
 ALWAYS = Augmentation(**{name: 1 for name in Augmentation.model_fields if name.endswith("_chance")})
 
