@@ -8,7 +8,7 @@ from typing import Final, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nnseg.evaluation.lesions import Lesion, measure_components
+from nnseg.evaluation.lesions import Lesion, measure_components, size_order
 from nnseg.imaging.components import find_components
 from nnseg.imaging.image import Mask
 from nnseg.runtime.errors import NnsegError
@@ -86,11 +86,6 @@ def match_lesions(prediction: LesionMap, reference: LesionMap, *, min_iou: float
             taken.add(best[-1])
             candidates.append(Candidate(lesion, reference.lesions[best[-1]], -best[0]))
     return candidates
-
-
-def size_order(lesion: Lesion) -> tuple[float, ...]:
-    """A key that sorts the largest first, whatever the file's axis layout."""
-    return -lesion.voxels, lesion.label, *(round(mm, 3) for mm in lesion.centre_mm)
 
 
 def froc_curve(volumes_mm3: ArrayLike, matched: Sequence[bool], *, reference_count: int, scan_count: int) -> Froc:

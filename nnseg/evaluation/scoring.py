@@ -10,8 +10,8 @@ from typing import Final, Literal, TypeVar
 import numpy as np
 
 from nnseg.datasets.case import Case
-from nnseg.evaluation.lesions import Lesion, Per
-from nnseg.evaluation.matching import Candidate, LesionMap, match_lesions, size_order
+from nnseg.evaluation.lesions import Lesion, Per, size_order
+from nnseg.evaluation.matching import Candidate, LesionMap, match_lesions
 from nnseg.evaluation.overlap import Overlap, overlap_by_label
 from nnseg.evaluation.settings import Metrics
 from nnseg.evaluation.surfaces import UNDEFINED, SurfaceScores, diagonal_mm, find_boundaries, score_surfaces

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from typing import Final
 
 from nnseg.evaluation.agreement import Agreement
 from nnseg.reports.charts import COLOURS, add_panels, as_picture, chart
 from nnseg.reports.page import Picture, format_cell
+
+_MOST_VECTOR_DOTS: Final = 2_000  # Each adds 100 bytes to the page.
 
 
 def bland_altman_chart(agreements: Mapping[str, Agreement], caption: str, name: str = "") -> Picture:
@@ -16,7 +19,8 @@ def bland_altman_chart(agreements: Mapping[str, Agreement], caption: str, name: 
         panels = add_panels(figure, len(agreements), across=columns, right_in=0.6)
         for axes, (title, agreement) in zip(panels, agreements.items(), strict=True):
             axes.set(title=title, xlabel="Mean", ylabel="Difference")
-            axes.plot(agreement.means, agreement.differences, "o", markersize=3.5, alpha=0.6, markeredgewidth=0)
+            (dots,) = axes.plot(agreement.means, agreement.differences, "o", ms=3.5, alpha=0.6, markeredgewidth=0)
+            dots.set_rasterized(len(agreement.means) > _MOST_VECTOR_DOTS)
             axes.locator_params(nbins=5)
             lines = (agreement.upper_limit, "--"), (agreement.bias, "-"), (agreement.lower_limit, "--")
             for estimate, style in lines:

@@ -32,8 +32,10 @@ def headlines(results: Results, summary: Summary) -> list[str]:
         lines.append(f"Post-processing: {'; '.join(results.steps) or 'none'}. These figures are taken after it.")
     if (masks := summary.overall_segmentation()) is not None:
         labels = ", mean of the labels" if masks["label"] == MEAN else ""
-        missed = sum(row.get("missed", 0) for row in summary.segmentation if row["group_by"] == ALL)
-        penalty = f", in which each miss ({missed}) counts as the image's diagonal" if missed else ""
+        missed = sum(
+            row["missed"] for row in summary.segmentation if row["group_by"] == ALL and row["label"] in results.names
+        )
+        penalty = f", with each miss counted as the image's diagonal (misses: {missed})" if missed else ""
         figures = _figures(masks, dice="Dice", hd95_mm="HD95")
         lines.append(f"Segmentation (n = {masks['cases']}{labels}): mean {figures} mm{penalty}.")
     rates = _figures(cases, sensitivity="sensitivity", specificity="specificity", accuracy="accuracy")

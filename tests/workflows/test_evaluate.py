@@ -215,8 +215,10 @@ def test_a_senseless_option_is_refused_before_anything_is_replaced(folders, opti
 
 def test_ignored_voxels_count_for_neither_mask(folders):
     folders.add(a=(as_mask(TUMOUR.labels + SPECK.labels), as_mask(TUMOUR.labels + 9 * SPECK.labels)))
-    assert folders.run("--ignore-label", 9) == 0
-    assert [(row["label"], row["dice"]) for row in folders.rows()] == [("1", "1.0")]
+    dataset = as_dataset(folders, labels={"background": 0, "tumour": 1, "ignore": 9})
+    for options, references in ((["--ignore-label", 9], None), ([], dataset)):
+        assert folders.run(*options, references=references) == 0
+        assert [(row["label"], row["dice"]) for row in folders.rows()] == [("1", "1.0")]
 
 
 def test_labels_that_are_numbered_differently_are_pointed_out(folders):
