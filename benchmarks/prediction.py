@@ -125,7 +125,8 @@ def compare(name: str, folder: Path, with_peer: bool, precisions: list[str]) -> 
         cost = run_measured([*NNSEG, "predict", model, scans, "-o", folder / precision, "--precision", precision])
         line = f"{name}, nnseg {precision}: {cost}"
         if peer:
-            line += f"; {peer.seconds / cost.seconds:.1f} times the speed in {cost.peak_gb / peer.peak_gb:.0%} of the memory"
+            speed, memory = peer.seconds / cost.seconds, cost.peak_gb / peer.peak_gb
+            line += f"; {speed:.1f} times the speed in {memory:.0%} of the memory"
         print(line + (f"; Dice {lowest_dice(folder / precision, theirs):.4f}" if theirs.exists() else ""), flush=True)
 
 

@@ -77,17 +77,25 @@ def resize_winners(
             if is_mixed[x]:
                 _mix(lower, upper, fraction, top, bottom, down, x, line)
                 line_winners[x] = _winner(line[x], regions)
+        seen, is_duel = -1, False
         for x in range(out.shape[1]):
-            left, right = columns.lower[x], columns.upper[x]
-            winner = line_winners[left]
-            if winner != line_winners[right]:
-                for end in (left, right):
-                    if not is_mixed[end]:
-                        _mix(lower, upper, fraction, top, bottom, down, end, line)
-                        is_mixed[end] = True
-                for output in range(count):
-                    mixed[output] = _between(line[left, output], line[right, output], columns.fraction[x])
-                winner = _winner(mixed, regions)
+            left, right, across = columns.lower[x], columns.upper[x], columns.fraction[x]
+            winner, rival = line_winners[left], line_winners[right]
+            if winner != rival:
+                if left != seen:
+                    for end in range(left, right + 1):
+                        if not is_mixed[end]:
+                            _mix(lower, upper, fraction, top, bottom, down, end, line)
+                            is_mixed[end] = True
+                    seen, is_duel = left, not regions and _is_duel(line, left, winner, rival)
+                if is_duel:
+                    own = _between(line[left, winner], line[right, winner], across)
+                    other = _between(line[left, rival], line[right, rival], across)
+                    winner = min(winner, rival) if own == other else winner if own > other else rival
+                else:
+                    for output in range(count):
+                        mixed[output] = _between(line[left, output], line[right, output], across)
+                    winner = _winner(mixed, regions)
             out[y, x] = values[winner]
     return out
 
@@ -97,6 +105,15 @@ def _mix(lower: NDArray, upper: NDArray, up: float, top: int, bottom: int, down:
     for output in range(line.shape[1]):
         below = _between(lower[top, x, output], lower[bottom, x, output], down)
         line[x, output] = _between(below, _between(upper[top, x, output], upper[bottom, x, output], down), up)
+
+
+@njit(inline="always")
+def _is_duel(line: NDArray, left: int, winner: int, rival: int) -> bool:
+    """A third output can win between the two ends only if, at each end, it beats the winner of the other."""
+    thirds, at_left, at_right = 0, line[left, rival], line[left + 1, winner]
+    for output in range(line.shape[1]):
+        thirds += (line[left, output] > at_left) & (line[left + 1, output] > at_right)
+    return thirds == 0
 
 
 @njit(inline="always")

@@ -1,6 +1,8 @@
 """From the network's logits back to labels on the scan's grid, a plane at a time."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Final
 
 import numpy as np
 import torch
@@ -11,6 +13,9 @@ from nnseg.plans.plan import DataPlan
 from nnseg.preprocessing.label_kernels import choose_outputs, resize_winners
 from nnseg.preprocessing.pipeline import Placement
 from nnseg.preprocessing.resampling import Taps
+from nnseg.runtime.parallel import map_ahead
+
+_LEAST_THREADED_PIXELS: Final = 2**16
 
 
 def restore(planes: Iterable[Tensor], placement: Placement, data: DataPlan, probabilities: NDArray | None) -> NDArray:
@@ -21,19 +26,26 @@ def restore(planes: Iterable[Tensor], placement: Placement, data: DataPlan, prob
     target, (depths, rows, columns) = placement.view(labels), placement.backward.taps()
     if probabilities is not None and not data.has_regions and target.size < labels.size:
         probabilities[0] = 1  # What was cropped away is background.
-    for z, (lower, upper) in enumerate(_neighbours((_Plane(each, data.has_regions) for each in planes), depths)):
-        fraction = depths.fraction[z]
-        if lower.logits.is_cpu:
+
+    def fill(job: tuple[int, tuple[_Plane, _Plane]]) -> None:
+        z, (lower, upper) = job
+        fraction, is_cpu = depths.fraction[z], lower.logits.is_cpu
+        if is_cpu:
             logits, winners = (lower.logits.numpy(), upper.logits.numpy()), (lower.winners(), upper.winners())
             target[z] = resize_winners(logits, winners, fraction, rows, columns, data.has_regions, values)
-        if probabilities is None and lower.logits.is_cpu:
-            continue
+        if is_cpu and probabilities is None:
+            return
         resized = resize_logits(torch.lerp(lower.logits, upper.logits, float(fraction)), (rows, columns))
-        if not resized.is_cpu:
+        if not is_cpu:
             target[z] = values[choose_on_device(resized, data.has_regions).cpu().numpy()]
         if probabilities is not None:
             chances = resized.sigmoid() if data.has_regions else resized.softmax(-1)
             placement.view(probabilities)[:, z] = chances.movedim(-1, 0).cpu().numpy()
+
+    jobs = enumerate(_neighbours((_Plane(each, data.has_regions) for each in planes), depths))
+    # Torch has threads of its own, and for small planes threads cost more than they save.
+    in_threads = probabilities is None and target[0].size >= _LEAST_THREADED_PIXELS
+    deque(map_ahead(fill, jobs) if in_threads else map(fill, jobs), maxlen=0)
     return labels
 
 

@@ -104,8 +104,13 @@ def test_each_broken_file_fails_by_name_and_the_batch_finishes(model, scans, out
     assert command(model, scans, out) == 1
     causes = {
         **dict.fromkeys(("cut", "checksum", "empty"), "Copy it again"),
-        **{"swapped": "--nifti-form", "flat": "spacing", "five": "5 volume", "slice": "one slice", "nan": "NaN"},
-        **{"shifted": "plus 1024", "c": "c.nii.gz"},
+        "swapped": "--nifti-form",
+        "flat": "spacing",
+        "five": "5 volume",
+        "slice": "one slice",
+        "nan": "NaN",
+        "shifted": "plus 1024",
+        "c": "c.nii.gz",
     }
     rows = results(out)
     assert set(masks(out)) == {"a", "b"} == set(rows) - set(causes)

@@ -40,7 +40,7 @@ class Receipt(Stored):
     message: str
     score_mm3: float
     volumes_mm3: dict[int, float]
-    lesion_count: int
+    lesion_count: int | None
     lesions: tuple[Lesion, ...]
 
 

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnseg.datasets.case import Case
-from nnseg.evaluation.lesions import case_score_mm3, measure_lesions
+from nnseg.evaluation.lesions import case_score_mm3
 from nnseg.imaging.image import Image, Mask
 from nnseg.imaging.io import known_ending, write_image, write_mask
 from nnseg.inference.batch.folder import Kind, OutputFolder, Receipt
+from nnseg.inference.batch.measuring import measure
 from nnseg.inference.checking import require_modality
 from nnseg.inference.model import Model
 from nnseg.postprocessing.steps import Steps
@@ -29,7 +30,6 @@ from nnseg.runtime.progress import OnProgress, Progress
 
 MaskFormat = Literal["nifti", "seg", "rtstruct"]
 
-_MOST_LESIONS: Final = 1_000
 _STAGE: Final = "Predicting"
 
 
@@ -37,7 +37,7 @@ _STAGE: Final = "Predicting"
 class Settings:
     """The user's choices that decide what is written for a case."""
 
-    mirror_axes: tuple[int, ...]
+    mirror: bool
     steps: Steps
     format: MaskFormat
     probabilities: bool
@@ -108,7 +108,9 @@ class Batch:
         if self.settings.check_intensities:
             require_modality(case.channels, self.model.card)
         input_hash, image = hash_files(case.image_files), case.read_image()
-        prepared = self.model.prepare(image, what=source.path, check=self.settings.check_intensities)
+        prepared = self.model.prepare(
+            image, what=source.path, mirror=self.settings.mirror, check=self.settings.check_intensities
+        )
         return _Read(case, input_hash, image, prepared)
 
     def _segment_all(
@@ -126,7 +128,7 @@ class Batch:
         probabilities = self._scratch_probabilities(read) if self.settings.probabilities else None
         mask = self.model.segment(
             read.prepared,
-            mirror_axes=self.settings.mirror_axes,
+            mirror=self.settings.mirror,
             probabilities=probabilities,
             on_share=lambda share: on_progress(replace(progress, done=progress.done + share)),
         )
@@ -147,13 +149,7 @@ class Batch:
     def _write(self, item: _Segmented) -> Done:
         name, steps = item.case.name, self.settings.steps
         mask = steps.apply(item.mask)
-        lesions = measure_lesions(mask)
-        volumes_mm3 = dict.fromkeys(mask.names, 0.0)
-        for lesion in lesions:
-            volumes_mm3[lesion.label] += lesion.volume_mm3
-        notes = list(mask.notes)
-        if len(lesions) > _MOST_LESIONS:
-            notes.append(f"Only the largest {_MOST_LESIONS:,} of its {len(lesions):,} lesions are listed.")
+        measures = measure(mask)
         try:
             written = self._write_files(item, mask)
         except BaseException:
@@ -165,11 +161,11 @@ class Batch:
             batch_hash=self.batch_hash,
             input_hash=item.input_hash,
             outputs={kind: hash_files([self.folder.file(name, kind)]) for kind in written},
-            message=" ".join(notes),
+            message=" ".join(mask.notes + measures.notes),
             score_mm3=case_score_mm3(item.mask, steps.per),
-            volumes_mm3=volumes_mm3,
-            lesion_count=len(lesions),
-            lesions=tuple(lesions[:_MOST_LESIONS]),
+            volumes_mm3=measures.volumes_mm3,
+            lesion_count=measures.lesion_count,
+            lesions=measures.lesions,
         )
         self.folder.save_receipt(name, receipt)
         return Done(name, receipt, is_new=True)

@@ -40,7 +40,7 @@ def _result(receipt: Receipt) -> dict[str, object]:
         "status": "ok",
         "message": receipt.message,
         "volume_mm3": _tidy(sum(receipt.volumes_mm3.values())),
-        "call": "positive" if receipt.lesion_count else "negative",
+        "call": "positive" if any(receipt.volumes_mm3.values()) else "negative",
         "score_mm3": _tidy(receipt.score_mm3),
         "lesions": receipt.lesion_count,
         **{f"volume_{label}_mm3": _tidy(volume) for label, volume in receipt.volumes_mm3.items()},
