@@ -100,11 +100,13 @@ def _windowed(plane: NDArray, pixels: tuple[NDArray, ...], label_planes: Sequenc
     """Spend the greys on values near those of the marked tissue: beside air and bone, it would all look alike."""
     is_finite = np.isfinite(plane)
     seen, marked = plane[pixels][is_finite[pixels]], plane[is_finite & np.any(label_planes, axis=0)]
-    low, high = np.percentile(seen.astype(float), [1, 99.5]) if seen.size else (0.0, 1.0)
+    low, middle, bright, high = np.percentile(seen.astype(float) if seen.size else [0], [1, 50, 90, 99.5])
     if marked.size:
         darkest, brightest = np.percentile(marked.astype(float), [10, 90])
         margin = max(brightest - darkest, (high - low) / 8)
-        low, high = max(min(low, darkest), darkest - margin), min(max(high, brightest), brightest + margin)
+        # Most of the view stays readable, even around a mark in air or in bone.
+        low = max(min(low, darkest), min(darkest, middle) - margin)
+        high = min(max(high, brightest), max(brightest + margin, bright))
     scaled = np.nan_to_num((plane.astype(float) - low) / ((high - low) or 1))
     return (scaled.clip(0, 1) * 255).astype(np.uint8)
 
