@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from nnseg.networks.norm import norm_act
@@ -10,7 +11,15 @@ from nnseg.networks.norm import norm_act
 def conv_norm_act(x: Tensor, conv: Any, norm: Any, *, slope: float = 0.01) -> Tensor:
     """Apply an `nn.ConvNd`, an affine `nn.InstanceNormNd` and a leaky ReLU. A slope of 1 is no activation."""
     # The norm subtracts each channel's mean, so the convolution's bias has no effect and is left out.
-    return norm_act(conv._conv_forward(x, conv.weight, None), norm.weight, norm.bias, eps=norm.eps, slope=slope)
+    return norm_act(_convolve(x, conv), norm.weight, norm.bias, eps=norm.eps, slope=slope)
+
+
+def _convolve(x: Tensor, conv: Any) -> Tensor:
+    if x.is_cpu and x.ndim == 5 and x.shape[2] == 2 and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu"):
+        # In bfloat16, torch 2.14's weight gradient for a volume two voxels deep is wrong, and differs from run to run.
+        with torch.autocast("cpu", enabled=False):
+            return conv._conv_forward(x.float(), conv.weight, None).to(torch.get_autocast_dtype("cpu"))
+    return conv._conv_forward(x, conv.weight, None)
 
 
 class ConvNormAct(nn.Module):
