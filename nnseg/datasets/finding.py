@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final
 
@@ -60,9 +60,9 @@ def find_masks(path: Path, options: ReadOptions = DEFAULT_READING, *, skipped: C
 
 
 def find_dicom(path: Path, options: ReadOptions = DEFAULT_READING) -> tuple[Found, tuple[Path, ...]]:
-    """Return a case for each DICOM volume, and the SEG and RTSTRUCT files."""
+    """Return a case for each DICOM volume, even one that will fail to read, and the SEG and RTSTRUCT files."""
     root, tree, dicom = _survey(path, options, ())
-    entries = [*_series(root, dicom), *_broken(root, tree, dicom)]
+    entries = [*(replace(entry, problem="") for entry in _series(root, dicom)), *_broken(root, tree, dicom)]
     if dicom.masks and not entries:
         return Found((), (), _notes(dicom)), dicom.masks
     return _found(root, "DICOM series or mask", entries, _notes(dicom)), dicom.masks

@@ -31,7 +31,7 @@ _MOST_SKEW: Final = 0.03  # The cosine between two axes whose directions are eac
 
 def known_ending(path: Path) -> str:
     """Return the ending of a volume file in lower case, or "" for any other file."""
-    return next((ending for ending in VOLUME_FORMATS if path.name.lower().endswith(ending)), "")
+    return next(filter(path.name.lower().endswith, VOLUME_FORMATS), "")
 
 
 def read_image(path: Path, options: ReadOptions = DEFAULT_READING) -> Image:

@@ -16,7 +16,7 @@ from pydicom.dataelem import DataElement
 from nnseg.imaging.alignment import align_mask
 from nnseg.imaging.dicom.planes import Plane
 from nnseg.imaging.dicom.series import DicomSeries
-from nnseg.imaging.dicom.tags import open_body
+from nnseg.imaging.dicom.tags import FIRST_PIXEL_TAG, open_body
 from nnseg.imaging.image import Mask, count_labels
 from nnseg.imaging.sources import ImageSource
 from nnseg.runtime.errors import NnsegError
@@ -53,7 +53,8 @@ class Subject:
 
     def new_dataset(self, storage: str, modality: str) -> Dataset:
         with open_body(self.series.files[0]) as body:
-            tags = body.read_header()
+            body.read_until(FIRST_PIXEL_TAG)
+        tags = body.tags
         character_set = tags.text("SpecificCharacterSet")
         inherited = (*_INHERITED, *filter(tags.text, _INHERITED_IF_PRESENT))
         now = datetime.datetime.now()

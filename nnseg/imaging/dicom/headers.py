@@ -9,15 +9,23 @@ from pydicom.datadict import keyword_dict
 
 from nnseg.imaging.dicom.pixels import Pixels
 from nnseg.imaging.dicom.planes import CLOCKS, TRAITS, Plane, planes_of
-from nnseg.imaging.dicom.tags import Body, NotDicomError, Tags, is_pixels, open_body, tags_of
+from nnseg.imaging.dicom.tags import FIRST_PIXEL_TAG, Body, NotDicomError, Tags, open_body
 from nnseg.runtime.errors import NnsegError
 
 LABEL_MAP_STORAGE: Final = "1.2.840.10008.5.1.4.1.1.66.7"
 
-_WANTED: Final = [
+_WANTED: Final = frozenset(
     keyword_dict[keyword]
     for keyword in (
-        *("SOPClassUID", "SOPInstanceUID", "Modality", "PatientID", "PatientName", "StudyInstanceUID"),
+        *(
+            "SpecificCharacterSet",
+            "SOPClassUID",
+            "SOPInstanceUID",
+            "Modality",
+            "PatientID",
+            "PatientName",
+            "StudyInstanceUID",
+        ),
         *(
             "SeriesInstanceUID",
             "SeriesNumber",
@@ -37,10 +45,10 @@ _WANTED: Final = [
         ),
         *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", *TRAITS, *CLOCKS),
     )
-]
+)
 _MASK_CLASSES: Final = (uid.SegmentationStorage, LABEL_MAP_STORAGE, uid.RTStructureSetStorage)
 _SCAN_MODALITIES: Final = ("CT", "MR", "PT")
-_CONTOUR_GROUP: Final = 0x3006
+_FIRST_CONTOUR_TAG: Final = 0x30060000
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +68,8 @@ def read_header(path: Path) -> Header | None:
     tags = Tags({})
     try:
         with open_body(path) as body:
-            # A mask's long sequences come after this point, and a scan of the tree has no need of them.
-            tags = tags_of(body.elements(lambda tag: tag >> 16 >= _CONTOUR_GROUP, _WANTED))
-            return _classify(body, tags, path)
+            tags = body.tags
+            return _classify(body, path)
     except NotDicomError:
         return None
     except NnsegError as error:
@@ -71,8 +78,12 @@ def read_header(path: Path) -> Header | None:
         return Header(path, tags, problem=f"{path}: {error.strerror}. Check the file and its permissions.")
 
 
-def _classify(body: Body, tags: Tags, path: Path) -> Header | None:
-    storage = tags.text("SOPClassUID") or body.meta.text("MediaStorageSOPClassUID")
+def _classify(body: Body, path: Path) -> Header | None:
+    # A mask's long sequences come later, and a scan of the tree has no need of them. Nor has it of a DICOMDIR's.
+    tags = body.tags
+    if tags.text("MediaStorageSOPClassUID") != uid.MediaStorageDirectoryStorage:
+        body.read_until(_FIRST_CONTOUR_TAG, _WANTED)
+    storage = tags.text("SOPClassUID") or tags.text("MediaStorageSOPClassUID")
     if storage == uid.MediaStorageDirectoryStorage:
         return Header(path, tags)
     if not (tags.elements or body.has_preamble):
@@ -84,8 +95,8 @@ def _classify(body: Body, tags: Tags, path: Path) -> Header | None:
         return Header(path, tags, as_what=f"not a scan ({kind.removesuffix(' Storage')})")
     if kind == "Image" and storage and not tags.number("Rows") and tags.text("SeriesInstanceUID"):
         return Header(path, tags, as_what="not a scan (a vendor's own data)")
-    tags |= tags_of(body.elements(is_pixels, _WANTED))
-    return _classify_image(planes_of(Pixels.at(body, tags, path), tags), tags, path, is_capture="Capture" in kind)
+    pixels = Pixels.at(body, body.read_until(FIRST_PIXEL_TAG, _WANTED), path)
+    return _classify_image(planes_of(pixels, tags), tags, path, is_capture="Capture" in kind)
 
 
 def _classify_image(planes: tuple[Plane, ...], tags: Tags, path: Path, *, is_capture: bool) -> Header:

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from nnseg.imaging.alignment import align_mask
+from nnseg.imaging.dicom.pixels import Pixels
 from nnseg.imaging.dicom.placing import Canvas
 from nnseg.imaging.dicom.rtstruct import StructureSet
 from nnseg.imaging.dicom.seg import Segmentation
 from nnseg.imaging.dicom.series import DicomSeries
-from nnseg.imaging.dicom.tags import open_body
+from nnseg.imaging.dicom.tags import FIRST_PIXEL_TAG, open_body
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
@@ -67,11 +68,11 @@ class DicomMask:
     def _opened(self) -> Iterator[Drawing]:
         """Values are parsed when they are used, so damage may show anywhere inside the block."""
         with open_body(self.path) as body:
-            tags = body.read_header()
+            pixels, tags = body.read_until(FIRST_PIXEL_TAG), body.tags
             if tags.text("Modality") == "RTSTRUCT" or tags.has("StructureSetROISequence"):
                 yield StructureSet(self.path, tags)
             elif tags.text("Modality") in ("SEG", ""):
-                yield Segmentation.read(body, tags, self.path)
+                yield Segmentation(self.path, tags, Pixels.at(body, pixels, self.path))
             else:
                 raise NnsegError(f"{self.path}: this DICOM file is no SEG or RTSTRUCT. Give the mask's file.")
 

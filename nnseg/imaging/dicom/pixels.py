@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.encaps import generate_frames
 
-from nnseg.imaging.dicom.tags import Body, Tags, damaged, open_body
+from nnseg.imaging.dicom.elements import UNDEFINED_LENGTH, Encoding, Stop, end_of_items
+from nnseg.imaging.dicom.tags import Body, damaged, open_body
 from nnseg.runtime.errors import NnsegError
 
+_INTEGER_PIXELS: Final = 0x7FE00010
 _NATIVE: Final = frozenset(map(str, uid.UncompressedTransferSyntaxes))
 _CODECS: Final = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg_decode"),
@@ -30,7 +32,8 @@ class Pixels:
 
     path: Path
     syntax: str
-    offset: int  # Of the pixel element.
+    offset: int
+    length: int
     frame_count: int
     shape: tuple[int, int]
     kind: str  # As in NumPy: "u", "i" or "f".
@@ -38,17 +41,16 @@ class Pixels:
     bits_stored: int
 
     @classmethod
-    def at(cls, body: Body, tags: Tags, path: Path) -> Self:
-        """Describe the pixel element that `body` stands before."""
-        offset = body.stream.tell()
-        tag = body.stream.read(4)
+    def at(cls, body: Body, element: Stop | None, path: Path) -> Self:
+        """Describe the pixel `element` that ends the header of `body`."""
+        tags = body.tags
         shape = (int(tags.number("Rows")), int(tags.number("Columns")))
         bits = int(tags.number("BitsAllocated"))
-        if len(tag) < 4 or min(shape) < 1 or bits not in (1, 8, 16, 32, 64):
-            raise EOFError("it has no pixels")
-        kind = "f" if tag[2:] in (b"\x08\0", b"\x09\0") else "i" if tags.number("PixelRepresentation") else "u"
-        stored = min(bits, int(tags.number("BitsStored")) or bits)
-        return cls(path, body.syntax, offset, max(1, int(tags.number("NumberOfFrames"))), shape, kind, bits, stored)
+        if not element or element.tag >> 16 != 0x7FE0 or min(shape) < 1 or bits not in (1, 8, 16, 32, 64):
+            raise EOFError("It has no pixels.")
+        kind = "f" if element.tag != _INTEGER_PIXELS else "i" if tags.number("PixelRepresentation") else "u"
+        stored, count = min(bits, int(tags.number("BitsStored")) or bits), max(1, int(tags.number("NumberOfFrames")))
+        return cls(path, body.syntax, element.value_start, element.length, count, shape, kind, bits, stored)
 
     @property
     def is_compressed(self) -> bool:
@@ -79,19 +81,19 @@ class Pixels:
         return (stored << unused) >> unused if unused and self.kind != "f" else stored
 
     def _read_compressed(self, body: Body, frames: Sequence[int]) -> Iterator[bytes]:
-        # Reading the element whole finds a cut that a JPEG decoder would pad.
-        element = next(body.elements(lambda tag: False), None)
-        encoded = list(generate_frames(element.value if element else b"", number_of_frames=self.frame_count))
+        data = body.stream.read()
+        end = end_of_items(data, 0, Encoding())  # This finds a cut that a JPEG decoder would pad.
+        encoded = list(generate_frames(data[:end], number_of_frames=self.frame_count))
         return iter([encoded[frame] for frame in frames])
 
     def _read_native(self, body: Body, frames: Sequence[int]) -> Iterator[bytes]:
         count = math.prod(self.shape)
         frame_bits = count * self.bits_allocated
-        order = "big" if self.syntax == uid.ExplicitVRBigEndian else "little"
-        length = int.from_bytes(body.stream.read(8 if body.is_implicit else 12)[-4:], order)  # type: ignore[arg-type]
-        start = body.stream.tell()
-        if not frame_bits * self.frame_count <= 8 * length <= 8 * (body.stream.seek(0, 2) - start):
-            raise EOFError("it has too few pixels")
+        start = self.offset
+        if self.length == UNDEFINED_LENGTH or not (
+            frame_bits * self.frame_count <= 8 * self.length <= 8 * (body.stream.seek(0, 2) - start)
+        ):
+            raise EOFError("It has too few pixels.")
         for frame in frames:
             first_byte, first_bit = divmod(frame * frame_bits, 8)
             body.stream.seek(start + first_byte)

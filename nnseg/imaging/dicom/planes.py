@@ -45,6 +45,9 @@ class Plane:
     position: tuple[float, ...]
     orientation: tuple[float, ...]
     spacing_mm: tuple[float, ...]  # Between rows, then between columns.
+    slope: float = 1
+    intercept: float = 0
+    stated_gap_mm: float = 0  # Or else the thickness, or 0 where the file states neither.
 
     @property
     def is_placed(self) -> bool:
@@ -66,7 +69,7 @@ class Plane:
         """Return real values, in a type that holds them all."""
         if self.tags.text("PhotometricInterpretation") == "MONOCHROME1":
             stored = (2**self.pixels.bits_stored - 1) - stored if self.pixels.kind == "u" else -1 - stored
-        slope, intercept = self.tags.number("RescaleSlope", 1) or 1, self.tags.number("RescaleIntercept")
+        slope, intercept = self.slope, self.intercept
         if (slope, intercept) == (1, 0):
             return stored
         if slope == 1 and intercept % 1 == 0 and self.pixels.kind != "f":
@@ -100,5 +103,10 @@ def read_stored(planes: Sequence[Plane]) -> Iterator[NDArray]:
 
 
 def _plane(pixels: Pixels, frame: int, tags: Tags) -> Plane:
-    geometry = (tags.numbers(name) for name in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"))
-    return Plane(pixels, frame, tags, *geometry)
+    geometry = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+    position, orientation, spacing_mm = map(tags.numbers, geometry)
+    slope, intercept = tags.number("RescaleSlope") or 1, tags.number("RescaleIntercept")
+    gap_mm = abs(tags.number("SpacingBetweenSlices") or tags.number("SliceThickness"))
+    if not math.isfinite(slope + intercept + gap_mm):
+        raise ValueError("Its rescaling or thickness is no number.")
+    return Plane(pixels, frame, tags, position, orientation, spacing_mm, slope, intercept, gap_mm)

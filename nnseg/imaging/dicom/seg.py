@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +13,9 @@ from nnseg.imaging.alignment import TOLERANCE_VOXELS
 from nnseg.imaging.dicom.pixels import Pixels
 from nnseg.imaging.dicom.placing import Canvas
 from nnseg.imaging.dicom.planes import Plane, planes_of, read_stored
-from nnseg.imaging.dicom.series import stated_gap_mm
 from nnseg.imaging.dicom.splitting import grouped
 from nnseg.imaging.dicom.stack import Stack, nearest_whole
-from nnseg.imaging.dicom.tags import Body, Tags
+from nnseg.imaging.dicom.tags import Tags
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import count_labels
 from nnseg.imaging.orientation import AxisOrder
@@ -31,10 +29,6 @@ class Segmentation:
     path: Path
     tags: Tags
     pixels: Pixels
-
-    @classmethod
-    def read(cls, body: Body, tags: Tags, path: Path) -> Self:
-        return cls(path, tags, Pixels.at(body, tags, path))
 
     @cached_property
     def structures(self) -> tuple[Structure, ...]:
@@ -76,7 +70,7 @@ class Segmentation:
         origins = np.array([plane.position for plane in self._planes])
         depths = origins @ self.normal
         gaps = np.diff(np.unique(depths.round(2)))
-        gap_mm = min([stated_gap_mm(first) or math.inf, *gaps[gaps > 0.02]])
+        gap_mm = min([first.stated_gap_mm or math.inf, *gaps[gaps > 0.02]])
         if gaps.size and not first.tags.number("SpacingBetweenSlices") and abs(gaps.min() / gap_mm % 1 - 0.5) < 0.45:
             gap_mm = gaps.min()  # A thickness that does not divide the gap is no spacing.
         if math.isinf(gap_mm):

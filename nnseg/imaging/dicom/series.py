@@ -72,13 +72,15 @@ class DicomSeries:
             raise NnsegError(self.problem)
         first = self.planes[0]
         origins = np.array([plane.position for plane in self.planes])
-        return Stack(origins, first.steps, first.pixels.shape, stated_gap_mm(first) or 1.0)
+        return Stack(origins, first.steps, first.pixels.shape, first.stated_gap_mm or 1.0)
 
     @property
     def grid(self) -> Grid:
         return replace(self.stack.grid, series=self)
 
     def is_chosen(self) -> bool:
+        if not self.options.series:
+            return True
         description = self.tags.name("SeriesDescription", character_set=self.tags.text("SpecificCharacterSet"))
         exact = {str(self.number), self.uid, (self.modality or "").casefold(), *self.words}
 
@@ -87,7 +89,7 @@ class DicomSeries:
             return term in exact or (not is_code and term in description.casefold())
 
         choices = [choice.casefold().split("+") for choice in self.options.series]
-        return not choices or any(all(matches(term.strip()) for term in terms) for terms in choices)
+        return any(all(matches(term.strip()) for term in terms) for terms in choices)
 
     def read_image(self) -> Image:
         grid = self.grid
@@ -114,7 +116,7 @@ class DicomSeries:
                 f"The slices are {gaps.min():.3g} to {gaps.max():.3g} mm apart; "
                 f"slices were interpolated between them to give an even {stack.gap_mm:.3g} mm."
             )
-        if len(self.planes) == 1 and not stated_gap_mm(self.planes[0]):
+        if len(self.planes) == 1 and not self.planes[0].stated_gap_mm:
             yield "Its one slice states no thickness, so volumes are given for a thickness of 1 mm."
         if self.modality == "PT" and self.tags.text("Units") != "GML":
             yield f"PET values are as stored ({self.tags.text('Units') or 'no unit is stated'}), not SUV."
@@ -123,9 +125,3 @@ class DicomSeries:
         """Its description is free text, which may name the patient, so it is left out."""
         details = filter(None, (self.modality, *self.words, f"{len(self.planes)} slices"))
         return f"series {'with no number' if self.number is None else self.number} ({', '.join(details)})"
-
-
-def stated_gap_mm(plane: Plane) -> float:
-    """Return 0 where the file states none."""
-    gap = abs(plane.tags.number("SpacingBetweenSlices") or plane.tags.number("SliceThickness"))
-    return gap if math.isfinite(gap) else 0.0

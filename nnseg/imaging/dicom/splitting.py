@@ -1,7 +1,9 @@
 """Sorting the planes of one series into volumes: copies, localizers, echoes, phases and missing slices."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, TypeVar
@@ -139,9 +141,12 @@ def _partitions(planes: Sequence[Plane], places: list[Sequence[Plane]]) -> Itera
                 yield "time", list(zip(*([times[time] for time in sorted(times)] for times in timed), strict=True))
 
 
-def _value(plane: Plane, keyword: str) -> tuple[float, ...] | str:
-    is_number = dictionary_VR(keyword) in ("IS", "DS", "FD", "FL", "UL")
-    return plane.tags.numbers(keyword) if is_number else plane.tags.text(keyword)
+def _value(plane: Plane, keyword: str) -> tuple[tuple[float, ...], str]:
+    """Return what sorts a tag by its numbers, or else by its text."""
+    if dictionary_VR(keyword) in ("IS", "DS", "FD", "FL", "UL"):
+        with suppress(ValueError, struct.error):
+            return plane.tags.numbers(keyword), ""
+    return (), plane.tags.text(keyword)
 
 
 def _repeat_problem(planes: Sequence[Plane]) -> str:

@@ -1,31 +1,27 @@
-"""A DICOM file's elements, kept as bytes until asked for.
-
-pydicom splits the file into elements. Its `Dataset` would then build and validate an object for every value, which
-takes longer than reading a slice's pixels and puts patients' values into its warnings.
-"""
+"""A DICOM file's elements, kept as bytes until asked for."""
 
 import io
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, Final
+from typing import BinaryIO, Final
 
 from pydicom import uid
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_VR, keyword_dict
-from pydicom.errors import BytesLengthException
-from pydicom.filereader import data_element_generator
-from pydicom.values import convert_SQ
 
+from nnseg.imaging.dicom.elements import Encoding, Stop, split, split_items
 from nnseg.runtime.errors import NnsegError
 
-DAMAGE: Final = (EOFError, ValueError, LookupError, NotImplementedError, struct.error, zlib.error, BytesLengthException)
+FIRST_PIXEL_TAG: Final = 0x7FE00008  # Floats; doubles and integers follow.
 
+_DAMAGE: Final = (EOFError, ValueError, LookupError, OverflowError, RecursionError, struct.error, zlib.error)
 _BINARY_CODES: Final = {"US": "H", "SS": "h", "UL": "L", "SL": "l", "FL": "f", "FD": "d"}
+_FIRST_READ_BYTES: Final = 1 << 14
 _MOST_INFLATED_BYTES: Final = 2**32
 
 
@@ -37,18 +33,17 @@ class NotDicomError(NnsegError):
 class Tags:
     """Elements by keyword. An absent one reads as empty."""
 
-    elements: Mapping[int, Any]
+    elements: Mapping[int, bytes]
+    encoding: Encoding = Encoding()  # noqa: RUF009 - it is frozen.
 
     def __or__(self, other: "Tags") -> "Tags":
-        return Tags({**self.elements, **other.elements})
+        return Tags({**self.elements, **other.elements}, self.encoding)
 
     def has(self, keyword: str) -> bool:
         return keyword_dict[keyword] in self.elements
 
     def text(self, keyword: str) -> str:
-        element = self.elements.get(keyword_dict[keyword])
-        value = element.value if element else None
-        return value.decode("latin-1").strip("\0 ") if isinstance(value, bytes) else ""
+        return self.elements.get(keyword_dict[keyword], b"").decode("latin-1").strip("\0 ")
 
     def name(self, keyword: str, *, character_set: str) -> str:
         """Return text that a person typed, on one line."""
@@ -56,84 +51,83 @@ class Tags:
         return " ".join(decode_bytes(self.text(keyword).encode("latin-1"), encodings, set()).split())
 
     def numbers(self, keyword: str) -> tuple[float, ...]:
-        element = self.elements.get(keyword_dict[keyword])
-        if not element or not element.value:
-            return ()
-        if code := _binary_code(keyword):
-            order = "<" if element.is_little_endian else ">"
-            return tuple(number for (number,) in struct.iter_unpack(order + code, element.value))
-        digits = element.value.strip(b"\0 \\")
+        value = self.elements.get(keyword_dict[keyword])
+        if value and (code := _binary_code(keyword)):
+            return struct.unpack(f"{self.encoding.order}{len(value) // struct.calcsize('<' + code)}{code}", value)
+        digits = value and value.strip(b"\0 \\")
         return tuple(map(float, digits.split(b"\\"))) if digits else ()
 
     def number(self, keyword: str, default: float = 0) -> float:
-        return next(iter(self.numbers(keyword)), default)
+        numbers = self.numbers(keyword)
+        return numbers[0] if numbers else default
 
     def items(self, *keywords: str) -> list["Tags"]:
         """Return the items of a sequence, or those of the sequences nested in it along `keywords`."""
-        found = _items(self.elements.get(keyword_dict[keywords[0]]))
+        found = [Tags(*item) for item in split_items(self.elements.get(keyword_dict[keywords[0]], b""), self.encoding)]
         return [inner for item in found for inner in item.items(*keywords[1:])] if keywords[1:] else found
 
     def merged(self, keywords: Iterable[str]) -> "Tags":
         """Return these elements together with those in the first item of each sequence in `keywords`."""
         elements = dict(self.elements)
-        for keyword in keywords:
+        for keyword in filter(self.has, keywords):
             for item in self.items(keyword)[:1]:
                 elements.update(item.elements)
-        return Tags(elements)
+        return Tags(elements, self.encoding)
 
 
-@dataclass(frozen=True, slots=True)
 class Body:
-    """An open file, past its meta information."""
+    """An open file, of which no more is read than is asked for."""
 
-    stream: BinaryIO
-    meta: Tags
-    syntax: str
-    is_implicit: bool
-    has_preamble: bool
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self.stream, self._data = file, file.read(_FIRST_READ_BYTES)
+        self.has_preamble = self._data[128:132] == b"DICM"
+        if not self.has_preamble and (self._data[:2] not in (b"\x02\0", b"\x08\0") or self._data[3:4] != b"\0"):
+            raise not_dicom(path)
+        self._start = 132 * self.has_preamble
+        self._elements: dict[int, bytes] = {}
+        self.tags = Tags(self._elements, Encoding().at(self._data, self._start))  # All that has been read so far.
+        self.read_until(0x00030000)
+        self.syntax = self.tags.text("TransferSyntaxUID") or uid.ImplicitVRLittleEndian
+        if self.syntax == uid.DeflatedExplicitVRLittleEndian:
+            self._inflate()
+        order = ">" if self.syntax == uid.ExplicitVRBigEndian else "<"
+        self.tags = Tags(self._elements, Encoding(order).at(self._data, self._start))
 
-    def elements(self, stop: Callable[[int], bool], only: list[int] | None = None) -> Iterator[Any]:
-        """Yield elements until `stop` is true of one's tag, and stay before that one."""
-        is_little = self.syntax != uid.ExplicitVRBigEndian
-        return data_element_generator(
-            self.stream, self.is_implicit, is_little, lambda tag, *_: stop(tag), specific_tags=only
-        )
+    def read_until(self, tag: int, only: Container[int] | None = None) -> Stop | None:
+        """Add the elements before `tag` to `tags`. Return the one that follows, or None if the file ends there."""
+        while True:
+            try:
+                if stop := split(self._data, self._start, self.tags.encoding, self._elements, stop=tag, only=only):
+                    self._start = stop.start
+                    return stop
+                if not self._read_more():
+                    self._start = len(self._data)
+                    return None
+            except (EOFError, struct.error):
+                if not self._read_more():
+                    raise
 
-    def read_header(self) -> Tags:
-        """Return every element that lies between here and the pixels."""
-        return tags_of(self.elements(is_pixels))
+    def _read_more(self) -> bool:
+        more = self.stream.read(7 * len(self._data))
+        self._data += more
+        return bool(more)
 
-
-def is_pixels(tag: int) -> bool:
-    """Whether `tag` is that of the pixels, as floats, doubles or integers, or lies past them."""
-    return int(tag) >= 0x7FE00008
-
-
-def tags_of(elements: Iterable[Any]) -> Tags:
-    found = {}
-    for element in elements:
-        if element.is_raw and element.value and len(element.value) < element.length < 0xFFFFFFFF:
-            raise EOFError("it ends inside an element")
-        found[int(element.tag)] = element
-    return Tags(found)
+    def _inflate(self) -> None:
+        # The meta information states its length. Deflated bytes could pass for more of its elements.
+        self.stream.seek(132 * self.has_preamble + 12 + int(self.tags.number("FileMetaInformationGroupLength")))
+        inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(self.stream.read(), _MOST_INFLATED_BYTES)
+        self.stream = io.BytesIO(inflated)
+        self._data, self._start = self.stream.read(_FIRST_READ_BYTES), 0
 
 
 @contextmanager
 def open_body(path: Path) -> Iterator[Body]:
     """Open a DICOM file, with or without its preamble. Damage that is met inside the block names the file."""
     with path.open("rb") as file:
-        start = file.read(132)
-        if start[128:] != b"DICM":
-            if start[:2] not in (b"\x02\0", b"\x08\0") or start[3:4] != b"\0":
-                raise not_dicom(path)
-            file.seek(0)
         try:
-            yield _body(file)
-        except (*DAMAGE, RecursionError) as error:
+            yield Body(file, path)
+        except _DAMAGE as error:
             raise damaged(path) from error
-        except OSError as error:
-            # pydicom reports a sequence that is cut short as an OSError with no number.
-            raise (error if error.errno else damaged(path)) from None
 
 
 def not_dicom(path: Path) -> NotDicomError:
@@ -144,29 +138,6 @@ def damaged(path: Path) -> NnsegError:
     return NnsegError(f"{path}: the file is cut short or damaged. Copy or export it again.")
 
 
-def _body(file: BinaryIO) -> Body:
-    has_preamble = file.tell() > 0
-    meta = tags_of(data_element_generator(file, False, True, lambda tag, *_: tag >> 16 != 2))
-    syntax = meta.text("TransferSyntaxUID") or uid.ImplicitVRLittleEndian
-    if syntax == uid.DeflatedExplicitVRLittleEndian:
-        file = io.BytesIO(zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(), _MOST_INFLATED_BYTES))
-    first = file.read(6)
-    file.seek(-len(first), io.SEEK_CUR)
-    # The first element shows the truth where an anonymiser has changed the encoding but not the syntax.
-    return Body(
-        file, meta, syntax, is_implicit=not (first[4:].isalpha() and first[4:].isupper()), has_preamble=has_preamble
-    )
-
-
 @cache
 def _binary_code(keyword: str) -> str | None:
     return _BINARY_CODES.get(dictionary_VR(keyword)[:2])
-
-
-def _items(element: Any) -> list[Tags]:
-    if not element or not element.value:
-        return []
-    items = element.value
-    if element.is_raw:
-        items = convert_SQ(items, element.is_implicit_VR or element.VR == "UN", element.is_little_endian)
-    return [tags_of(item.values()) for item in items]

@@ -1,14 +1,17 @@
 """Synthetic DICOM files, written by pydicom and highdicom and so independently of nnseg."""
 
 import copy
+from pathlib import Path
 
 import highdicom as hd
 import imagecodecs
 import numpy as np
+import pydicom
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 from pydicom.sr.coding import Code
 
+PYDICOM_FILES = Path(pydicom.__file__).parent / "data" / "test_files"
 PATIENT_NAME, PATIENT_ID = "Secret^Sam", "MRN90210"
 AXIAL = (1, 0, 0, 0, 1, 0)
 ORIGIN, SPACING = np.array([-10.0, -20.0, 30.0]), (0.8, 0.5)

@@ -1,5 +1,4 @@
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -16,9 +15,17 @@ from nnseg.imaging.opening import open_images
 from nnseg.imaging.options import ReadOptions
 from nnseg.runtime.errors import NnsegError
 from tests.imaging.dicom import making
-from tests.imaging.dicom.making import ENCODERS, compressed, enhanced, noise, save, save_all, sibling, slices
-
-PYDICOM_FILES = Path(pydicom.__file__).parent / "data" / "test_files"
+from tests.imaging.dicom.making import (
+    ENCODERS,
+    PYDICOM_FILES,
+    compressed,
+    enhanced,
+    noise,
+    save,
+    save_all,
+    sibling,
+    slices,
+)
 
 
 def read(path):

@@ -1,0 +1,234 @@
+import itertools
+import os
+
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from nnseg.imaging.grid import REVERSE_AXES, Grid
+from nnseg.imaging.image import Image, Mask
+from nnseg.imaging.io import VOLUME_FORMATS, read_image, read_mask, write_image, write_mask
+from nnseg.imaging.options import ReadOptions
+from nnseg.imaging.orientation import AxisOrder
+from nnseg.imaging.sources import VolumeFile
+from nnseg.runtime.errors import NnsegError
+
+VOXELS = np.random.default_rng(0).integers(0, 1000, (6, 20, 30)).astype(np.int16)
+AFFINE = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.2, 0.1, -0.15) * (0.7, 0.9, 2.5), (-30, 12, 55))
+GRID = Grid.from_affine(VOXELS.shape, AFFINE @ REVERSE_AXES)
+
+
+def save_nifti(path, voxels=VOXELS.T, *, sform=AFFINE, qform=AFFINE, **fields):
+    """Write the header as it is given, which nibabel's own saving would mend."""
+    header = nib.Nifti1Header()
+    header.set_data_shape(voxels.shape)
+    header.set_data_dtype(voxels.dtype)
+    header.set_qform(AFFINE if qform is None else qform, code=int(qform is not None))
+    header.set_sform(sform, code=int(sform is not None))
+    for name, value in {"vox_offset": 352, **fields}.items():
+        header[name] = value
+    path.write_bytes(header.binaryblock + bytes(4) + voxels.tobytes("F"))
+    return path
+
+
+def save_nrrd(path, *lines, voxels=VOXELS):
+    sizes = " ".join(map(str, voxels.shape[::-1]))
+    header = [
+        "NRRD0004",
+        "type: short",
+        f"dimension: {voxels.ndim}",
+        f"sizes: {sizes}",
+        "endian: little",
+        "encoding: raw",
+    ]
+    path.write_bytes("\n".join([*header, *lines, "", ""]).encode() + voxels.tobytes())
+    return path
+
+
+def save_mha(path, *lines, data_file="LOCAL"):
+    header = ["NDims = 3", "DimSize = 30 20 6", *lines, "ElementType = MET_SHORT", f"ElementDataFile = {data_file}", ""]
+    path.write_bytes("\n".join(header).encode() + VOXELS.tobytes() * (data_file == "LOCAL"))
+    return path
+
+
+@pytest.mark.parametrize("ending", VOLUME_FORMATS)
+def test_a_round_trip_keeps_the_grid_for_us_and_for_itk(tmp_path, ending):
+    path = tmp_path / "Zoë 肝" / f"a b{ending}"
+    write_image(Image(VOXELS[None], GRID), path)
+    image, theirs = read_image(path), sitk.ReadImage(path)
+    assert np.array_equal(image.voxels[0], VOXELS) and image.grid.is_close(GRID, tolerance_mm=1e-3)
+    assert np.array_equal(sitk.GetArrayFromImage(theirs), VOXELS) and list(path.parent.iterdir()) == [path]
+    far_corner = np.multiply(theirs.TransformIndexToPhysicalPoint((29, 19, 5)), (-1, -1, 1))
+    np.testing.assert_allclose(far_corner, nib.affines.apply_affine(AFFINE, (29, 19, 5)), atol=1e-3)
+
+
+@pytest.mark.parametrize("ending", VOLUME_FORMATS)
+@pytest.mark.parametrize("damage", ["cut", "empty", "changed"])
+def test_a_damaged_file_fails_and_is_never_padded(tmp_path, ending, damage):
+    path = tmp_path / f"a{ending}"
+    write_image(Image(VOXELS[None], GRID), path)
+    whole = path.read_bytes()
+    changed = whole[:-500] + bytes([whole[-500] ^ 1]) + whole[-499:] if ending != ".nii" else whole[:-1]
+    path.write_bytes({"cut": whole[: len(whole) * 6 // 10], "empty": b"", "changed": changed}[damage])
+    with pytest.raises(NnsegError, match=rf"a{ending}: .*again"):
+        read_image(path)
+
+
+def test_all_48_axis_layouts_are_one_scan_and_keep_their_own_grids(tmp_path):
+    original = nib.Nifti1Image(VOXELS.T, AFFINE)
+    for axes, signs in itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)):
+        stored = original.as_reoriented(np.transpose([axes, signs]))
+        stored.to_filename(tmp_path / "a.nii")
+        image = read_image(tmp_path / "a.nii")
+        order = AxisOrder.to_ras(image.grid)
+        assert np.array_equal(order.apply(image.voxels[0]), VOXELS)
+        assert order.apply_to_grid(image.grid).is_close(GRID, tolerance_mm=1e-3)
+        assert np.array_equal(order.inverse().apply(VOXELS), image.voxels[0])
+        assert np.array_equal(VolumeFile(tmp_path / "a.nii").read_mask(GRID).labels, VOXELS)
+        write_image(image, tmp_path / "b.nii")
+        np.testing.assert_allclose(nib.load(tmp_path / "b.nii").affine, stored.affine, atol=1e-5)
+
+
+SHIFTED = nib.affines.from_matvec(AFFINE[:3, :3], (0, 0, 0))
+
+
+@pytest.mark.parametrize("forms", [{"qform": None}, {"sform": None}, {"qform": SHIFTED}])
+def test_the_sform_leads_and_a_mask_keeps_both_forms(tmp_path, forms):
+    image = read_image(save_nifti(tmp_path / "a.nii", **forms))
+    assert image.grid.is_close(GRID, tolerance_mm=1e-3)
+    write_mask(Mask(np.zeros(VOXELS.shape, np.uint8), image.grid), tmp_path / "mask.nii.gz")
+    given, written = (nib.load(tmp_path / name).header for name in ("a.nii", "mask.nii.gz"))
+    np.testing.assert_equal(written.get_qform(coded=True), given.get_qform(coded=True))
+    np.testing.assert_equal(written.get_sform(coded=True), given.get_sform(coded=True))
+
+
+@pytest.mark.parametrize("scale", [(-1, 1, 1, 1), (1, 1, 2, 1)])
+def test_forms_that_contradict_fail_until_one_is_chosen(tmp_path, scale):
+    path = save_nifti(tmp_path / "a.nii", sform=AFFINE * scale)
+    with pytest.raises(NnsegError, match=r"sform gives .* qform gives .*--nifti-form"):
+        read_image(path)
+    assert read_image(path, ReadOptions(nifti_form="qform")).grid.is_close(GRID, tolerance_mm=1e-3)
+
+
+def test_slight_skew_passes_and_a_sheared_grid_fails(tmp_path):
+    shear = np.eye(4)
+    shear[0, 1] = 0.01
+    assert np.array_equal(read_image(save_nifti(tmp_path / "a.nii", sform=AFFINE @ shear)).voxels[0], VOXELS)
+    shear[0, 1] = 0.4
+    with pytest.raises(NnsegError, match="degrees from square"):
+        read_image(save_nifti(tmp_path / "a.nii", sform=AFFINE @ shear, qform=None))
+
+
+def test_a_spacing_of_zero_fails_unless_the_user_vouches_for_the_sform(tmp_path):
+    path = save_nifti(tmp_path / "a.nii", pixdim=[1, 0.7, 0.9, 0, 0, 0, 0, 0])
+    with pytest.raises(NnsegError, match=r"0\.7 x 0\.9 x 0\..*--nifti-form sform"):
+        read_image(path)
+    write_image(read_image(path, ReadOptions(nifti_form="sform")), tmp_path / "b.nii")
+    assert read_image(tmp_path / "b.nii").grid.is_close(GRID, tolerance_mm=1e-3)
+
+
+@pytest.mark.parametrize(("code", "per_mm"), [(1, 1e-3), (3, 1e3), (0, 1), (10, 1)])
+def test_nifti_units_become_millimetres(tmp_path, code, per_mm):
+    affine = np.diag([per_mm] * 3 + [1]) @ AFFINE
+    image = read_image(save_nifti(tmp_path / "a.nii", sform=affine, qform=affine, xyzt_units=code))
+    assert image.grid.is_close(GRID, tolerance_mm=1e-3)
+
+
+def test_millimetres_that_are_called_metres_fail(tmp_path):
+    with pytest.raises(NnsegError, match=r"0\.7 metres"):
+        read_image(save_nifti(tmp_path / "a.nii", xyzt_units=1))
+
+
+def test_stored_values_are_scaled(tmp_path):
+    np.testing.assert_allclose(
+        read_image(save_nifti(tmp_path / "a.nii", scl_slope=100, scl_inter=-5)).voxels[0], VOXELS * 100.0 - 5
+    )
+
+
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [((4, 3, 2, 1), (1, 2, 3, 4)), ((4, 3, 2, 5), (5, 2, 3, 4)), ((4, 3, 1), (1, 1, 3, 4)), ((4, 3), (1, 1, 3, 4))],
+)
+def test_further_axes_are_channels_and_missing_ones_have_size_one(tmp_path, stored, expected):
+    assert read_image(save_nifti(tmp_path / "a.nii", np.zeros(stored, np.uint8))).voxels.shape == expected
+
+
+def test_a_header_that_claims_too_many_voxels_is_refused_unread(tmp_path):
+    with pytest.raises(NnsegError, match="past the limit"):
+        read_image(save_nifti(tmp_path / "a.nii", dim=[3, 30000, 30000, 30000, 1, 1, 1, 1]))
+
+
+@pytest.mark.parametrize(
+    ("save", "name", "lines"),
+    [
+        (save_nrrd, "a.nrrd", []),
+        (save_nrrd, "a.nrrd", ["spacings: 1 2 nan"]),
+        (save_nrrd, "a.nrrd", ["space: LPS", "space directions: (1,0,0) (0,1,0) (0,0,0)"]),
+        (save_mha, "a.mha", []),
+        (save_mha, "a.mha", ["ElementSpacing = 1 1 0"]),
+    ],
+)
+def test_a_missing_spacing_is_never_taken_for_one_millimetre(tmp_path, save, name, lines):
+    with pytest.raises(NnsegError, match="no spacing"):
+        read_image(save(tmp_path / name, *lines))
+
+
+def test_nrrd_units_and_spaces_are_obeyed(tmp_path):
+    lines = [
+        "space: RAS",
+        "space directions: (1,0,0) (0,2,0) (0,0,3)",
+        "space origin: (1,2,3)",
+        'space units: "cm" "cm" "cm"',
+    ]
+    np.testing.assert_allclose(
+        read_image(save_nrrd(tmp_path / "a.nrrd", *lines)).grid.to_patient_mm((1, 1, 1)), (20, 40, 60)
+    )
+
+
+def test_detached_voxels_are_read_and_count_among_the_cases_files(tmp_path):
+    source = VolumeFile(save_mha(tmp_path / "a.mhd", "ElementSpacing = 1 2 3", data_file="a.raw"))
+    with pytest.raises(NnsegError, match=r"a\.raw, is missing"):
+        source.read_image()
+    (tmp_path / "a.raw").write_bytes(VOXELS.tobytes())
+    assert np.array_equal(source.read_image().voxels[0], VOXELS) and source.files == (source.path, tmp_path / "a.raw")
+
+
+def test_a_header_may_not_name_a_file_outside_its_folder(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "other.raw").write_bytes(VOXELS.tobytes())
+    for name in ("../other.raw", tmp_path / "other.raw"):
+        nrrd = save_nrrd(tmp_path / "in/a.nrrd", "spacings: 1 1 1", f"data file: {name}")
+        for path in (nrrd, save_mha(tmp_path / "in/a.mha", "ElementSpacing = 1 1 1", data_file=name)):
+            with pytest.raises(NnsegError, match="in its own folder"):
+                read_image(path)
+
+
+@pytest.mark.skipif(os.uname().sysname != "Linux" if hasattr(os, "uname") else True, reason="only Linux has such names")
+def test_a_path_in_an_old_encoding_fails_and_does_not_end_the_process(tmp_path):
+    with pytest.raises(NnsegError, match="old encoding"):
+        read_image(save_mha(tmp_path / os.fsdecode(b"l\xe4.mha"), "ElementSpacing = 1 1 1"))
+
+
+def test_slicers_layers_become_one_named_label_map(tmp_path):
+    layers = np.zeros((2, 4, 4, 2), np.int16)
+    layers[0, :, :, 0], layers[1, :2, :, 0], layers[0, 0, 0, 1] = 1, 2, 1
+    lines = ["space: LPS", "space directions: none (1,0,0) (0,1,0) (0,0,2)", "kinds: list domain domain domain"]
+    for index, (name, layer, value) in enumerate([("liver", 0, 1), ("spleen", 0, 2), ("tumour: 1", 1, 1)]):
+        lines += [
+            f"Segment{index}_{key}:={text}" for key, text in (("Name", name), ("Layer", layer), ("LabelValue", value))
+        ]
+    path = save_nrrd(tmp_path / "a.seg.nrrd", *lines, voxels=layers)
+    with pytest.raises(NnsegError, match="'liver' and 'tumour: 1' overlap"):
+        read_mask(path)
+    mask = read_mask(path, ReadOptions(structures=("liver", "spleen", "tumour*")))
+    assert np.bincount(mask.labels.ravel()).tolist() == [8, 15, 8, 1] and mask.names[2] == "spleen"
+
+
+def test_labels_that_are_nearly_whole_are_rounded_and_others_are_listed(tmp_path):
+    near = np.array([[[0, 1.0, 0.9882, 2.0001]]], np.float32)
+    assert read_mask(save_nifti(tmp_path / "a.nii", near)).labels.ravel().tolist() == [0, 1, 1, 2]
+    with pytest.raises(NnsegError, match=r"0\.4, 10\.9"):
+        read_mask(save_nifti(tmp_path / "a.nii", np.array([[[0], [0.4], [10.9]]], np.float32)))
+    with pytest.raises(NnsegError, match="from -1 to 1"):
+        read_mask(save_nifti(tmp_path / "a.nii", np.array([[[-1, 1]]], np.int8)))
