@@ -47,6 +47,7 @@ JOBS = {
     "1.5mm": Job(140, 16, (1.5,) * 3, (96,) * 3),
     "2d": Job(40, 16, (0.8,) * 2, (512,) * 2, (32, 64, 128, 256, 512, 512, 512, 512)),
     "long": Job(1000, 100, (3.0,) * 3, (96,) * 3, has_peer=False),  # nnU-Net's logits alone would take over 50 GB.
+    "long-1.5mm": Job(1000, 100, (1.5,) * 3, (128,) * 3, (8, 16), has_peer=False),  # Narrow, to finish on a CPU.
 }
 
 

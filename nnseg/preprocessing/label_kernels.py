@@ -50,7 +50,6 @@ def choose_outputs(logits: NDArray, regions: bool) -> NDArray:
     return winners
 
 
-@njit(cache=True, nogil=True)
 def resize_winners(
     planes: tuple[NDArray, NDArray],
     winners: tuple[NDArray, NDArray],
@@ -64,55 +63,73 @@ def resize_winners(
 
     An output that wins at both ends of a line wins all along it, so the result is exact.
     """
-    (lower, upper), (lower_winners, upper_winners) = planes, winners
+    width, count = planes[0].shape[1:]
     out = np.empty((len(rows.lower), len(columns.lower)), values.dtype)
-    width, count = lower.shape[1:]
-    line, mixed = np.empty((width, count), np.float32), np.empty(count, np.float32)
-    line_winners, is_mixed = np.empty(width, np.uint16), np.empty(width, np.bool_)
+    line = np.empty((width + 1, count), np.float32)  # The last entry is for a point between two others.
+    _resize_winners(*planes, *winners, fraction, rows, columns, regions, values, line, np.empty(width, np.uint16), out)
+    return out
+
+
+# Without numba's runtime, which would count references to the arrays at every pixel.
+@njit(cache=True, nogil=True, _nrt=False)
+def _resize_winners(
+    lower: NDArray,
+    upper: NDArray,
+    lower_winners: NDArray,
+    upper_winners: NDArray,
+    up: float,
+    rows: Taps,
+    columns: Taps,
+    regions: bool,
+    values: NDArray,
+    line: NDArray,
+    line_winners: NDArray,
+    out: NDArray,
+) -> None:
+    width = len(line_winners)
     for y in range(len(out)):
         top, bottom, down = rows.lower[y], rows.upper[y], rows.fraction[y]
         for x in range(width):
-            line_winners[x] = winner = lower_winners[top, x]
-            is_mixed[x] = not winner == lower_winners[bottom, x] == upper_winners[top, x] == upper_winners[bottom, x]
-            if is_mixed[x]:
-                _mix(lower, upper, fraction, top, bottom, down, x, line)
-                line_winners[x] = _winner(line[x], regions)
+            winner = lower_winners[top, x]
+            is_mixed = not winner == lower_winners[bottom, x] == upper_winners[top, x] == upper_winners[bottom, x]
+            if is_mixed:
+                _mix(lower, upper, up, top, bottom, down, x, line)
+                winner = _winner(line[x], regions)
+            line_winners[x] = winner
         seen, is_duel = -1, False
         for x in range(out.shape[1]):
             left, right, across = columns.lower[x], columns.upper[x], columns.fraction[x]
             winner, rival = line_winners[left], line_winners[right]
             if winner != rival:
                 if left != seen:
-                    for end in range(left, right + 1):
-                        if not is_mixed[end]:
-                            _mix(lower, upper, fraction, top, bottom, down, end, line)
-                            is_mixed[end] = True
-                    seen, is_duel = left, not regions and _is_duel(line, left, winner, rival)
+                    _mix(lower, upper, up, top, bottom, down, left, line)
+                    _mix(lower, upper, up, top, bottom, down, right, line)
+                    seen, is_duel = left, not regions and _is_duel(line[left], line[right], winner, rival)
                 if is_duel:
                     own = _between(line[left, winner], line[right, winner], across)
                     other = _between(line[left, rival], line[right, rival], across)
                     winner = min(winner, rival) if own == other else winner if own > other else rival
                 else:
-                    for output in range(count):
-                        mixed[output] = _between(line[left, output], line[right, output], across)
-                    winner = _winner(mixed, regions)
+                    start, stop, point = line[left], line[right], line[width]
+                    for output in range(len(point)):
+                        point[output] = _between(start[output], stop[output], across)
+                    winner = _winner(point, regions)
             out[y, x] = values[winner]
-    return out
 
 
 @njit(inline="always")
 def _mix(lower: NDArray, upper: NDArray, up: float, top: int, bottom: int, down: float, x: int, line: NDArray) -> None:
-    for output in range(line.shape[1]):
-        below = _between(lower[top, x, output], lower[bottom, x, output], down)
-        line[x, output] = _between(below, _between(upper[top, x, output], upper[bottom, x, output], down), up)
+    a, b, c, d, mixed = lower[top, x], lower[bottom, x], upper[top, x], upper[bottom, x], line[x]
+    for output in range(len(mixed)):
+        mixed[output] = _between(_between(a[output], b[output], down), _between(c[output], d[output], down), up)
 
 
 @njit(inline="always")
-def _is_duel(line: NDArray, left: int, winner: int, rival: int) -> bool:
+def _is_duel(left: NDArray, right: NDArray, winner: int, rival: int) -> bool:
     """A third output can win between the two ends only if, at each end, it beats the winner of the other."""
-    thirds, at_left, at_right = 0, line[left, rival], line[left + 1, winner]
-    for output in range(line.shape[1]):
-        thirds += (line[left, output] > at_left) & (line[left + 1, output] > at_right)
+    thirds, at_left, at_right = 0, left[rival], right[winner]
+    for output in range(len(left)):
+        thirds += (left[output] > at_left) & (right[output] > at_right)
     return thirds == 0
 
 

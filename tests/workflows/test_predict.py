@@ -12,10 +12,13 @@ import pytest
 from nnseg.cli.app import run
 from nnseg.imaging.image import Image
 from nnseg.imaging.io import read_image, read_mask, write_image
+from nnseg.imaging.opening import open_mask
+from nnseg.imaging.options import DEFAULT_READING
 from nnseg.inference.batch import running
 from nnseg.inference.model import Model
 from nnseg.postprocessing.steps import Steps
 from nnseg.workflows.predict import predict
+from tests.imaging.dicom.making import PATIENT_ID, save_all, slices
 from tests.inference.makers import body_scan, save_model, small_card, write_channels
 
 
@@ -120,6 +123,32 @@ def test_each_broken_file_fails_by_name_and_the_batch_finishes(model, scans, out
         assert f"{case}.nii" in rows[case]["message"]
     assert "Traceback" not in capsys.readouterr().err
     assert command(model, scans / "swapped.nii", out / "chosen", "--nifti-form", "sform") == 0
+
+
+def test_one_command_takes_dicom_trees_beside_volume_files_and_junk(model, scans, out):
+    voxels = body_scan().voxels[0].astype(np.int16)
+    save_all(slices(voxels), scans / "export" / "day 1", "IM{}")
+    save_all(slices(voxels, Modality="MR"), scans / "mr")
+    gap = slices(voxels)
+    save_all(gap[:7] + gap[8:], scans / "gap")
+    write_image(body_scan(), scans / "more" / "d.nrrd")
+    (scans / "export" / "README").write_text("junk")
+    result = predict(model, scans, out)
+    assert {failure.case for failure in result.failures} == {"gap", "mr"}
+    assert len(result.masks) == 5
+    (from_dicom,) = (path for case, path in result.masks.items() if "day" in case)
+    np.testing.assert_array_equal(read_mask(from_dicom).labels, Model.load(model).predict(scans / "export").labels)
+    assert PATIENT_ID not in (out / "report.html").read_text(encoding="utf-8") + (out / "results.csv").read_text()
+
+
+@pytest.mark.parametrize("format", ["seg", "rtstruct"])
+def test_dicom_masks_read_back_to_the_same_voxels(model, scans, out, format):
+    series = save_all(slices(body_scan().voxels[0].astype(np.int16)), scans / "series")
+    assert command(model, scans, out, "--format", format) == 1
+    assert "--format nifti" in results(out)["a"]["message"]
+    expected = Model.load(model).predict(series)
+    written = open_mask(out / "series.dcm", DEFAULT_READING).read_mask(expected.grid)
+    np.testing.assert_array_equal(written.labels, expected.labels)
 
 
 def test_nothing_to_do_exits_2(model, scans, out, tmp_path):
