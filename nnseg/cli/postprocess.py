@@ -18,6 +18,7 @@ def postprocess(
     fill_holes: bool | None = None,
     convex_hull: bool | None = None,
     hull_by_slice: bool | None = None,
+    hull_min_solidity: float | None = None,
     reading: Reading = DEFAULT_READING,
 ) -> int:
     """Filter and fill masks.
@@ -47,6 +48,8 @@ def postprocess(
         Fill each component out to its convex hull, in 3D.
     hull_by_slice
         Fill the convex hulls in each acquired slice instead.
+    hull_min_solidity
+        Fill only the components that take up at least this share of their hull, such as 0.9.
     """
     from nnseg.workflows.postprocess import postprocess
 
@@ -61,6 +64,7 @@ def postprocess(
             fill_holes=fill_holes,
             convex_hull=convex_hull,
             hull_by_slice=hull_by_slice,
+            hull_min_solidity=hull_min_solidity,
             options=reading,
             on_progress=on_progress,
         )

@@ -18,7 +18,7 @@ def tune(
     """Choose post-processing on validation masks.
 
     A step is kept only where it gains. Youden's J judges the volume filter, which needs negative cases. Mean Dice
-    judges the largest component, hole filling and the convex hull.
+    judges the largest component, hole filling and the convex hull, and its gain must be more than noise.
 
     Example: `nnseg tune predictions/ cases.csv -o steps.json`
 

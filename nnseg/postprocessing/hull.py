@@ -20,22 +20,28 @@ _FACE_CENTRES: Final = np.array([[-1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0
 _ROW_STEPS: Final = np.array([[0, 1], [1, 0], [1, 1], [1, -1], [0, 2], [2, 0]])
 
 
-def fill_hulls(labels: NDArray, found: Components, chosen: NDArray[np.bool_]) -> None:
-    """Give the background inside each `chosen` component's hull its label. Where hulls overlap, the lowest wins."""
+def fill_hulls(labels: NDArray, found: Components, chosen: NDArray[np.bool_], min_solidity: float = 0) -> None:
+    """Give the background inside each `chosen` component's hull its label. Where hulls overlap, the lowest wins.
+
+    A component that takes up less than `min_solidity` of its hull stays as it is.
+    """
     starts, stops = found.corners()
     # Two voxels, or a full box, are their own hull.
     hollow = np.flatnonzero(chosen & (found.sizes > 2) & (found.sizes < np.prod(stops - starts, axis=1)))
     if len(hollow):
         hollow = hollow[np.argsort(found.labels[hollow], kind="stable")]
-        _fill(labels, found.runs, found.bounds, hollow, np.hstack([starts, stops], dtype=np.int64))
+        boxes = np.hstack([starts, stops], dtype=np.int64)
+        _fill(labels, found.runs, found.bounds, hollow, boxes, float(min_solidity))
 
 
 @njit(cache=True, nogil=True)
-def _fill(labels: NDArray, runs: Runs, bounds: Integers, numbers: Integers, boxes: Integers) -> None:
+def _fill(labels: NDArray, runs: Runs, bounds: Integers, numbers: Integers, boxes: Integers, solidity: float) -> None:
     for number in numbers:
         own, box = runs[bounds[number] : bounds[number + 1]], boxes[number]
         label = labels[own[0, 0], own[0, 1], own[0, 2]]
         spans = _hull_spans(own, box)
+        if solidity and (own[:, 3] - own[:, 2]).sum() / np.maximum(spans[:, :, 1] - spans[:, :, 0], 0).sum() < solidity:
+            continue
         for z in range(spans.shape[0]):
             for y in range(spans.shape[1]):
                 line = labels[box[0] + z, box[1] + y, box[2] + spans[z, y, 0] : box[2] + spans[z, y, 1]]

@@ -48,6 +48,8 @@ class Steps(Value):
         The labels whose components are filled out to their convex hulls.
     hull_by_slice
         Take the hulls in each acquired slice, and not in 3D.
+    hull_min_solidity
+        Fill only the components that take up at least this share of their hull. Touching objects take up less.
     """
 
     min_volume_mm3: Annotated[float, Field(ge=0, strict=True)] | None = None
@@ -56,6 +58,7 @@ class Steps(Value):
     fill_holes: Labels = False
     convex_hull: Labels = False
     hull_by_slice: bool = False
+    hull_min_solidity: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.0
 
     def apply(self, mask: Mask) -> Mask:
         """Return the processed mask on the same grid. `mask` is left as it is."""
@@ -77,7 +80,7 @@ class Steps(Value):
         if self.fill_holes:
             _fill_holes(labels, grid, self.fill_holes)
         if self.convex_hull:
-            _fill_hulls(labels, grid, self.convex_hull, self.hull_by_slice)
+            _fill_hulls(labels, grid, self.convex_hull, self.hull_by_slice, self.hull_min_solidity)
 
     def describe(self) -> list[str]:
         """Return one phrase for each step, in order.
@@ -95,7 +98,8 @@ class Steps(Value):
             phrases.append(f"fill the holes of {_named(self.fill_holes)}")
         if self.convex_hull:
             kind = "slice-by-slice" if self.hull_by_slice else "3D"
-            phrases.append(f"fill the {kind} convex hull of each component of {_named(self.convex_hull)}")
+            only = f" that takes up at least {100 * self.hull_min_solidity:g}% of it" if self.hull_min_solidity else ""
+            phrases.append(f"fill the {kind} convex hull of each component of {_named(self.convex_hull)}{only}")
         return phrases
 
 
@@ -151,10 +155,10 @@ def _fill_holes(labels: NDArray, grid: Grid, chosen: Labels) -> None:
         fill_holes(stack, runs[wanted], values[wanted], flat=flat)
 
 
-def _fill_hulls(labels: NDArray, grid: Grid, chosen: Labels, by_slice: bool) -> None:
+def _fill_hulls(labels: NDArray, grid: Grid, chosen: Labels, by_slice: bool, min_solidity: float) -> None:
     with _axis_first(labels, slice_axis(grid) if by_slice else 0) as stack:
         found = find_components(stack, by_slice=by_slice)
-        fill_hulls(stack, found, _among(found.labels, chosen))
+        fill_hulls(stack, found, _among(found.labels, chosen), min_solidity)
 
 
 @contextmanager

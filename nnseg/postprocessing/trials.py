@@ -13,6 +13,7 @@ from nnseg.evaluation.lesions import Per, case_score_mm3
 from nnseg.evaluation.overlap import dice_by_label
 from nnseg.imaging.grid import Grid, Shape
 from nnseg.imaging.image import Mask, count_labels
+from nnseg.postprocessing.scatter import scattered_labels
 from nnseg.postprocessing.steps import Steps
 from nnseg.runtime.errors import Failure
 from nnseg.runtime.limits import require_labels_within_limit
@@ -56,6 +57,7 @@ class Trial:
     grid: Grid
     score_mm3: float
     predicted_labels: frozenset[int]
+    scattered: frozenset[int]  # The labels that the reference has in several pieces.
     raw_dice: dict[int, float]
     packed: _Packed | None
 
@@ -97,6 +99,7 @@ def read_trials(pairs: Sequence[MaskPair], per: Per, on_progress: OnProgress) ->
             grid=prediction.grid,
             score_mm3=case_score_mm3(prediction, per),
             predicted_labels=predicted_labels,
+            scattered=scattered_labels(both[1]),
             raw_dice=raw_dice,
             packed=keep(both) if raw_dice else None,
         )
@@ -104,10 +107,9 @@ def read_trials(pairs: Sequence[MaskPair], per: Per, on_progress: OnProgress) ->
     return run_cases(read, pairs, stage="Reading masks", on_progress=on_progress)
 
 
-def mean_dice_after(trials: Sequence[Trial], candidates: Sequence[Steps]) -> list[MeanDice]:
-    """Return the scores of each candidate, from one pass over the cases."""
-    by_case = list(map_ahead(lambda trial: trial.dice_after(candidates), trials))
-    return [mean_dice(by_candidate) for by_candidate in zip(*by_case, strict=True)]
+def dice_after(trials: Sequence[Trial], candidates: Sequence[Steps]) -> list[tuple[dict[int, float], ...]]:
+    """Return each candidate's scores on each case, from one pass over the cases."""
+    return list(zip(*map_ahead(lambda trial: trial.dice_after(candidates), trials), strict=True))
 
 
 def mean_dice(cases: Sequence[dict[int, float]]) -> MeanDice:

@@ -1,24 +1,20 @@
 """Choosing the steps that gain on validation cases: Youden's J judges the filter, and mean Dice the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Final
 
 import numpy as np
 
 from nnseg.evaluation.lesions import Per, passes_cut
+from nnseg.postprocessing.choosing import Choice, choose_by_dice
 from nnseg.postprocessing.cut import youden_cut_mm3
+from nnseg.postprocessing.scatter import Reference
 from nnseg.postprocessing.steps import Steps
 from nnseg.postprocessing.storing import Scores, StepsFile
-from nnseg.postprocessing.trials import MaskPair, MeanDice, Trial, mean_dice, mean_dice_after, read_trials
-from nnseg.runtime.errors import Failure, list_some
-from nnseg.runtime.progress import OnProgress, Progress, ignore_progress
-
-_ROUNDING: Final = 1e-12
-
-# Adds one step for the given labels to the steps chosen so far.
-_Adding = Callable[[Steps, tuple[int, ...]], Steps]
+from nnseg.postprocessing.trials import MaskPair, MeanDice, Trial, mean_dice, read_trials
+from nnseg.runtime.errors import Failure
+from nnseg.runtime.progress import OnProgress, ignore_progress
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,33 +49,32 @@ class Tuning:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class _Choice:
-    steps: Steps
-    dice: MeanDice
+def tune_steps(
+    pairs: Sequence[MaskPair],
+    *,
+    per: Per = "case",
+    further: Sequence[Reference] = (),
+    on_progress: OnProgress = ignore_progress,
+) -> Tuning:
+    """Try each step on top of those kept before it. A pair that cannot be read is a failure, and counts for nothing.
 
-    @property
-    def mean(self) -> float:
-        return fmean(self.dice.values())
-
-
-def tune_steps(pairs: Sequence[MaskPair], *, per: Per = "case", on_progress: OnProgress = ignore_progress) -> Tuning:
-    """Try each step on top of those kept before it. A pair that cannot be read is a failure, and counts for nothing."""
+    `further` are references with no prediction, such as the training cases'. They can only bar the largest component.
+    """
     trials, failures = read_trials(pairs, per, on_progress)
     positives = [trial for trial in trials if trial.positive]
-    raw = _Choice(Steps(per=per), mean_dice([trial.raw_dice for trial in positives]))
+    raw = [trial.raw_dice for trial in positives]
     cut_mm3, reason = _choose_cut(trials)
-    best, notes = _Choice(Steps(min_volume_mm3=cut_mm3, per=per), raw.dice), [reason]
+    best, notes = Choice(Steps(min_volume_mm3=cut_mm3, per=per), raw), [reason]
     if positives:
-        best, reasons = _choose_by_dice(positives, best, on_progress)
+        best, reasons = choose_by_dice(positives, best, further, on_progress)
         notes += reasons
     return Tuning(
         steps=best.steps,
         notes=tuple(notes),
         positives=len(positives),
         negative_names=frozenset(trial.pair.name for trial in trials if not trial.positive),
-        before=_scores(trials, None, raw.dice),
-        after=_scores(trials, cut_mm3, best.dice),
+        before=_scores(trials, None, mean_dice(raw)),
+        after=_scores(trials, cut_mm3, mean_dice(best.cases)),
         failures=tuple(failures),
     )
 
@@ -114,84 +109,3 @@ def _scores(trials: Sequence[Trial], cut_mm3: float | None, dice: MeanDice) -> S
         youden_j=None if sensitivity is None or specificity is None else sensitivity + specificity - 1,
         mean_dice=fmean(dice.values()) if dice else None,
     )
-
-
-def _with_largest_of_all(steps: Steps, labels: tuple[int, ...]) -> Steps:
-    return steps.model_copy(update={"keep_largest": (labels,)})
-
-
-def _with_largest_of_each(steps: Steps, labels: tuple[int, ...]) -> Steps:
-    earlier = () if isinstance(steps.keep_largest, bool) else steps.keep_largest
-    return steps.model_copy(update={"keep_largest": (*earlier, *((label,) for label in labels))})
-
-
-def _with_holes_filled(steps: Steps, labels: tuple[int, ...]) -> Steps:
-    return steps.model_copy(update={"fill_holes": labels})
-
-
-def _with_hull(steps: Steps, labels: tuple[int, ...]) -> Steps:
-    return steps.model_copy(update={"convex_hull": labels})
-
-
-def _with_hull_by_slice(steps: Steps, labels: tuple[int, ...]) -> Steps:
-    return steps.model_copy(update={"convex_hull": labels, "hull_by_slice": True})
-
-
-# In the order in which they run. Of the forms of one step, the best is taken.
-_DICE_STEPS: Final[dict[str, tuple[_Adding, ...]]] = {
-    "Largest component of all labels together": (_with_largest_of_all,),
-    "Largest component": (_with_largest_of_each,),
-    "Hole filling": (_with_holes_filled,),
-    "Convex hull": (_with_hull, _with_hull_by_slice),
-}
-
-
-def _choose_by_dice(trials: Sequence[Trial], best: _Choice, on_progress: OnProgress) -> tuple[_Choice, list[str]]:
-    predicted = tuple(sorted({label for trial in trials for label in trial.predicted_labels}))
-    labels = tuple(label for label in predicted if label in best.dice)
-    if not labels:
-        return best, [
-            f"No other step is tried, because on positive cases the references hold label {list_some(best.dice)} and "
-            f"the predictions hold {list_some(predicted) or 'none'}. Check that both number their labels alike."
-        ]
-    if best.steps.min_volume_mm3:
-        (best,) = _tried(trials, [best.steps])
-    notes = []
-    for done, (title, forms) in enumerate(_DICE_STEPS.items()):
-        on_progress(Progress("Trying steps", done, len(_DICE_STEPS), title))
-        if _with_largest_of_all not in forms:
-            tried = _best_by_label(trials, best, forms, labels)
-        elif len(predicted) > 1:
-            (tried,) = _tried(trials, [_with_largest_of_all(best.steps, predicted)])
-        else:
-            continue
-        notes.append(f"{title}: {_verdict(best, tried)}")
-        best = tried if tried.mean > best.mean + _ROUNDING else best
-    on_progress(Progress("Trying steps", len(_DICE_STEPS), len(_DICE_STEPS)))
-    return best, notes
-
-
-def _best_by_label(
-    trials: Sequence[Trial], best: _Choice, forms: Sequence[_Adding], labels: tuple[int, ...]
-) -> _Choice:
-    """Try each form on all labels, then on only those that gained: one label's step can take voxels from another."""
-    on_all = _tried(trials, [add(best.steps, labels) for add in forms])
-    narrowed = []
-    for add, tried in zip(forms, on_all, strict=True):
-        gaining = tuple(label for label in labels if tried.dice[label] > best.dice[label] + _ROUNDING)
-        if 0 < len(gaining) < len(labels):
-            narrowed.append(add(best.steps, gaining))
-    return max(_tried(trials, narrowed) + on_all, key=lambda choice: choice.mean)
-
-
-def _tried(trials: Sequence[Trial], candidates: Sequence[Steps]) -> list[_Choice]:
-    return list(map(_Choice, candidates, mean_dice_after(trials, candidates))) if candidates else []
-
-
-def _verdict(before: _Choice, after: _Choice) -> str:
-    change = after.mean - before.mean
-    if abs(change) <= _ROUNDING:
-        return f"not kept. Mean Dice stays at {before.mean:.4f}."
-    digits = max(4, int(np.ceil(-np.log10(abs(change)))))
-    scores = f"from {before.mean:.{digits}f} to {after.mean:.{digits}f}."
-    return f"kept. Mean Dice rises {scores}" if change > 0 else f"not kept. Mean Dice would fall {scores}"

@@ -59,6 +59,7 @@ def postprocess(
     fill_holes: bool | None = None,
     convex_hull: bool | None = None,
     hull_by_slice: bool | None = None,
+    hull_min_solidity: float | None = None,
     options: ReadOptions = DEFAULT_READING,
     on_progress: OnProgress = ignore_progress,
 ) -> Postprocessed:
@@ -75,6 +76,7 @@ def postprocess(
         fill_holes=fill_holes,
         convex_hull=convex_hull,
         hull_by_slice=hull_by_slice,
+        hull_min_solidity=hull_min_solidity,
     )
     if known_ending(output) or output.is_file():
         raise NnsegError(f"{output}: masks keep their names, so the output is a folder. Give one with -o.")
@@ -100,7 +102,7 @@ def _combined(steps: Steps | str | Path | None, **settings: object) -> Steps:
             "--fill-holes and --convex-hull."
         )
     base = read_steps(Path(steps)) if isinstance(steps, str | Path) else steps or Steps()
-    if given.get("hull_by_slice") and not base.convex_hull:
+    if (given.get("hull_by_slice") or "hull_min_solidity" in given) and not base.convex_hull:
         given.setdefault("convex_hull", True)
     try:
         return Steps.model_validate(dict(base) | given)

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from scipy.spatial import ConvexHull
-from skimage.measure import label
+from skimage.measure import label, regionprops
 from skimage.morphology import convex_hull_image, convex_hull_object
 
 from nnseg.postprocessing.steps import Steps
@@ -86,3 +86,21 @@ def test_slice_hulls_lie_in_the_acquired_slices_in_all_48_layouts(spacing_mm, ax
     expected = np.stack([convex_hull_object(plane) for plane in np.moveaxis(mask.labels, axis, 0)], axis)
     for layout in LAYOUTS:
         np.testing.assert_array_equal(SLICE_HULL.apply(in_layout(mask, layout)).labels, layout.apply(expected))
+
+
+@pytest.mark.parametrize("shape", [(1, 40, 40), (9, 12, 12)])
+@pytest.mark.parametrize("solidity", [0.5, 0.75])
+def test_the_selective_hull_fills_the_components_whose_solidity_in_scikit_image_is_enough(shape, solidity):
+    labels = noise(0, shape, 0.3 if shape[0] == 1 else 0.07)
+    expected, filled = labels.copy(), []
+    for region in regionprops(label(labels)):
+        own = np.zeros(shape, np.uint8)
+        own[region.slice] = region.image
+        hull = Steps(convex_hull=True).apply(as_mask(own)).labels
+        if shape[0] == 1:
+            assert region.area / hull.sum() == regionprops(own[0])[0].solidity
+        filled.append(region.area / hull.sum() >= solidity)
+        expected |= hull * filled[-1]
+    assert any(filled) and (solidity == 0.5 or not all(filled))
+    found = Steps(convex_hull=True, hull_min_solidity=solidity).apply(as_mask(labels)).labels
+    np.testing.assert_array_equal(found, expected)

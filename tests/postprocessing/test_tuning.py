@@ -2,11 +2,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
+from skimage.draw import disk
 from sklearn.metrics import roc_curve
 
 from nnseg.evaluation.overlap import dice_by_label
 from nnseg.postprocessing import trials
 from nnseg.postprocessing.cut import youden_cut_mm3
+from nnseg.postprocessing.gains import is_real_gain
 from nnseg.postprocessing.steps import Steps
 from nnseg.postprocessing.tuning import tune_steps
 from nnseg.runtime.progress import ignore_progress
@@ -23,6 +26,9 @@ class Pair:
     def read(self):
         self.reads += 1
         return as_mask(self.prediction), as_mask(self.reference)
+
+    def read_reference(self):
+        return self.read()[1]
 
 
 def cube(label=1):
@@ -97,14 +103,55 @@ def test_with_one_class_no_cut_is_chosen_and_the_note_says_why(reference, reason
     ],
 )
 def test_a_step_is_kept_only_where_mean_dice_gains(prediction, reference, steps):
-    tuning = tune_steps([Pair(prediction, reference)])
+    tuning = tune_steps([Pair(prediction, reference)] * 3)
     assert (tuning.steps, tuning.after.mean_dice) == (steps, 1)
+
+
+def test_a_small_gain_on_one_case_is_noise_and_a_large_one_is_not():
+    tuning = tune_steps([Pair(changed(cube(), (0, 0, 0), 1), cube())])
+    assert tuning.steps == Steps() and "tell from noise" in tuning.notes[1]
+    assert tune_steps([Pair(changed(cube(), np.s_[:2, :2, :2], 1), cube())]).steps == Steps(keep_largest=((1,),))
+
+
+def test_a_steady_gain_below_a_thousandth_fills_holes_but_deletes_nothing():
+    large = np.pad(np.ones((10, 10, 10), int), 2)
+    pair = Pair(changed(changed(large, (0, 0, 0), 1), (5, 5, 5), 0), large)
+    assert tune_steps([pair] * 5).steps == Steps(fill_holes=(1,))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_small_gain_is_judged_by_scipys_paired_t_test(seed):
+    gains = np.random.default_rng(seed).normal(0.001, 0.002, 3 + seed)
+    assert is_real_gain(gains) == (ttest_1samp(gains, 0, alternative="greater").pvalue < 0.05)
+
+
+@pytest.mark.parametrize("is_predicted", [True, False])
+def test_one_reference_with_two_lesions_bars_the_largest_component_whatever_dice_gains(is_predicted):
+    pairs, two = [Pair(rod(20, 10), rod(20), str(number)) for number in range(9)], Pair(rod(20, 2), rod(20, 2), "two")
+    assert tune_steps(pairs).steps.keep_largest
+    tuning = tune_steps([*pairs, two]) if is_predicted else tune_steps(pairs, further=[two])
+    assert tuning.steps == Steps() and "label 1 in two" in tuning.notes[1]
+
+
+def test_a_stray_voxel_in_a_reference_bars_nothing_and_separate_labels_bar_only_their_union():
+    reference = changed(changed(cube(), (0, 0, 0), 1), np.s_[10:, 10:, :], 2)
+    tuning = tune_steps([Pair(changed(reference, np.s_[:2, :, 10:], 1), reference)])
+    assert tuning.steps == Steps(keep_largest=((1,),))
+
+
+def test_the_selective_hull_is_chosen_where_touching_objects_spoil_the_plain_one():
+    reference = np.zeros((1, 90, 90), int)
+    for centre in ((15, 15), (60, 20), (60, 43)):
+        reference[0][disk(centre, 12)] = 1
+    tuning = tune_steps([Pair(changed(reference, np.s_[0, 14:16, :17], 0), reference)] * 3)
+    assert tuning.steps == Steps(convex_hull=(1,), hull_min_solidity=0.9)
+    assert tuning.after.mean_dice > 0.995 and "at least 90%" in tuning.notes[-1]
 
 
 def test_each_label_gets_only_the_steps_that_help_it():
     paired = changed(cube(205), (0, 0, 0), 205)
     pairs = [Pair(changed(cube(7), (0, 0, 0), 7), cube(7)), Pair(paired, paired)]
-    assert tune_steps(pairs).steps == Steps(keep_largest=((7,),))
+    assert tune_steps(pairs * 3).steps == Steps(keep_largest=((7,),))
 
 
 def test_the_scores_are_those_of_the_steps_applied_to_whole_masks():

@@ -42,7 +42,8 @@ def conclude(run: ModelRun) -> TrainedModel:
         masked = [session.cases[name].case for name in names if folder.mask_path(name).exists()]
         summary = folder.summary()
         if summary is None or summary.dice.keys() != {case.name for case in masked}:
-            summary, failures = score_and_tune(folder, masked, session.inputs, session.on_progress)
+            others = [case.case for case in session.cases.values() if case.is_positive and case.name not in names]
+            summary, failures = score_and_tune(folder, masked, others, session.inputs, session.on_progress)
             run.failures.extend(failures)
             _write_reports(run, records, summary)
             summary.save(folder.path / SUMMARY_NAME)

@@ -15,7 +15,8 @@ from nnseg.datasets.pairing import Pair, pair_masks
 from nnseg.evaluation.overlap import dice_by_label
 from nnseg.imaging.io import write_mask
 from nnseg.imaging.sources import VolumeFile
-from nnseg.inference.card import CARD_NAME, ModelCard
+from nnseg.inference.card import CARD_NAME, Fold, ModelCard
+from nnseg.inference.loading import open_model
 from nnseg.inference.model import Model
 from nnseg.inference.tiling import Tiling
 from nnseg.plans.plan import DataPlan
@@ -23,9 +24,10 @@ from nnseg.postprocessing.tuning import tune_steps
 from nnseg.preprocessing.pipeline import Prepared
 from nnseg.runtime.errors import Failure
 from nnseg.runtime.parallel import attempt, map_ahead, run_cases
-from nnseg.runtime.progress import OnProgress, Progress
+from nnseg.runtime.progress import Progress
 from nnseg.tasks.segmentation.cache import CachedCase
 from nnseg.tasks.segmentation.records import ModelFolder, Summary
+from nnseg.tasks.segmentation.session import Session
 from nnseg.tasks.segmentation.settling import Setup
 from nnseg.trainers.budget import Budget
 
@@ -39,44 +41,41 @@ def cost_in_steps(cases: Sequence[CachedCase], setup: Setup) -> float:
     return tiles * 2 ** len(setup.mirror_axes) * _FORWARD_SHARE / setup.configuration.batch_size
 
 
-def predict_cases(
-    model: Model, cases: Sequence[Case], folder: ModelFolder, budget: Budget, stage: str, on_progress: OnProgress
-) -> list[Failure]:
+def predict_cases(session: Session, folder: ModelFolder, fold: Fold, cases: Sequence[Case], budget: Budget) -> None:
     """Write raw masks: the first in any event, and the others while `budget` lasts."""
+    model = Model.of(open_model(folder.path, folds=[fold]), session.compute)
 
     def prepare(case: Case) -> Prepared | Failure:
         return attempt(case.name, lambda: model.prepare(case.read_image(), what=case.name, check=False))
 
     def segment(name: str, prepared: Prepared) -> None:
-        write_mask(model.segment(prepared, mirror_axes=model.card.mirror_axes), folder.mask_path(name))
+        write_mask(model.segment(prepared, mirror=True), folder.mask_path(name))
 
-    failures = []
     for done, (case, prepared) in enumerate(zip(cases, map_ahead(prepare, cases, workers=1), strict=True), start=1):
         outcome = (
             prepared if isinstance(prepared, Failure) else attempt(case.name, partial(segment, case.name, prepared))
         )
-        failures += [outcome] if outcome else []
-        on_progress(Progress(stage, done, len(cases)))
+        session.failures.extend([outcome] if outcome else [])
+        session.on_progress(Progress(f"Validating {folder.path.name}, fold {fold}", done, len(cases)))
         if budget.left_s <= 0:
             break
-    return failures
 
 
-def score_and_tune(
-    folder: ModelFolder, cases: Sequence[Case], inputs: str, on_progress: OnProgress
-) -> tuple[Summary, list[Failure]]:
-    """Score the masks of `cases`, and store in the model the post-processing that they favour."""
+def score_and_tune(session: Session, folder: ModelFolder, cases: Sequence[Case]) -> Summary:
+    """Score the masks of `cases`, and store in the model the post-processing that they favour and `others` allow."""
+    inputs, on_progress = session.inputs, session.on_progress
     if not cases:
-        return Summary(inputs=inputs, dice={}, accuracy=None, notes=()), []
+        return Summary(inputs=inputs, per=session.per, dice={}, accuracy=None, notes=())
     card = ModelCard.load(folder.path / CARD_NAME)
     predictions = Found(tuple(replace(case, mask=VolumeFile(folder.mask_path(case.name))) for case in cases))
     pairs = pair_masks(predictions, Found(tuple(cases)), ignore_label=card.data.ignore_label).pairs
     scored, failures = run_cases(lambda pair: _score(pair, card.data), pairs, stage="Scoring", on_progress=on_progress)
-    tuning = tune_steps(pairs, on_progress=on_progress)
+    further = [Pair(case, None, ignore_label=card.data.ignore_label) for case in others]
+    tuning = tune_steps(pairs, further=further, on_progress=on_progress)
     card.model_copy(update={"postprocessing": tuning.steps}).save(folder.path / CARD_NAME)
     right = (tuning.after.sensitivity or 0) * tuning.positives + (tuning.after.specificity or 0) * tuning.negatives
     accuracy = right / tuning.done if tuning.done else None
-    return Summary(inputs=inputs, dice=dict(scored), accuracy=accuracy, notes=tuning.notes), failures
+    return Summary(inputs=inputs, per=session.per, dice=dict(scored), accuracy=accuracy, notes=tuning.notes)
 
 
 def mean_dice(dice: Mapping[str, Mapping[int, float]], cases: Collection[str] | None = None) -> float | None:
@@ -95,5 +94,6 @@ def _score(pair: Pair, data: DataPlan) -> tuple[str, dict[int, float]]:
     dice = {}
     for label in data.labels:
         predicted, true = (np.isin(mask.labels, label.covered).view(np.uint8) for mask in (prediction, reference))
-        dice |= {label.value: value for value in dice_by_label(predicted, true).values()}
+        if true.any():
+            dice[label.value] = dice_by_label(predicted, true)[1]
     return pair.name, dice
