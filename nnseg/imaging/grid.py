@@ -57,7 +57,7 @@ def bounding_box(voxels: NDArray) -> Box | None:
             return None
         start.append(int(filled[0]))
         stop.append(int(filled[-1]) + 1)
-        voxels = voxels[start[-1] : stop[-1]].any(axis=0)
+        voxels = np.asarray(voxels[start[-1] : stop[-1]].any(axis=0))
     return Box(tuple(start), tuple(stop))
 
 

@@ -34,7 +34,9 @@ class Patch:
     def cropped(self) -> "Patch | None":
         """Return the same pixels in the smallest window, or None if there are none."""
         box = bounding_box(self.filled)
-        return box and Patch(self.index, self.row + box.start[0], self.column + box.start[1], self.filled[box.slices])
+        if box is None:
+            return None
+        return Patch(self.index, self.row + box.start[0], self.column + box.start[1], self.filled[box.slices])
 
 
 @dataclass(frozen=True, slots=True)

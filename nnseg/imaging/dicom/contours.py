@@ -27,7 +27,7 @@ def fill(polygons: Sequence[NDArray], index: int, shape: Shape) -> Patch | None:
     filled = _inside(points - start, ends - start, size)
     marked = np.concatenate([_centres_on_edges(points, ends), *map(_pixels_of_tiny, polygons)]).astype(int) - start
     filled[*marked[((marked >= 0) & (marked < size)).all(axis=1)].T] = True
-    return Patch(index, *start.tolist(), filled).cropped()
+    return Patch(index, int(start[0]), int(start[1]), filled).cropped()
 
 
 def trace(patch: Patch) -> Iterator[NDArray[np.float64]]:

@@ -72,7 +72,8 @@ def split(
 
 def split_items(data: bytes, encoding: Encoding) -> list[tuple[dict[int, bytes], Encoding]]:
     """Return the elements of each item in a sequence's value."""
-    items, start = [], 0
+    items: list[tuple[dict[int, bytes], Encoding]] = []
+    start = 0
     while start < len(data) and (span := _item(data, start, encoding)):
         content, start = data[start + 8 : span[0]], span[1]
         items.append(({}, encoding.at(content, 0)))

@@ -18,10 +18,10 @@ from nnseg.runtime.errors import NnsegError
 
 _INTEGER_PIXELS: Final = 0x7FE00010
 _NATIVE: Final = frozenset(map(str, uid.UncompressedTransferSyntaxes))
-_CODECS: Final = {
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg_decode"),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
+_CODECS: Final[dict[str, str]] = {
+    **dict.fromkeys(map(str, uid.JPEGTransferSyntaxes), "jpeg_decode"),
+    **dict.fromkeys(map(str, uid.JPEGLSTransferSyntaxes), "jpegls_decode"),
+    **dict.fromkeys(map(str, uid.JPEG2000TransferSyntaxes), "jpeg2k_decode"),
     **dict.fromkeys((f"1.2.840.10008.1.2.4.{number}" for number in (110, 111, 112)), "jpegxl_decode"),
 }
 

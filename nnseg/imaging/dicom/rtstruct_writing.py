@@ -24,7 +24,7 @@ def write_rtstruct(mask: Mask, source: ImageSource, path: Path) -> None:
     """Write one structure for each label, numbered as the label is."""
     subject = Subject.of(mask, source)
     dataset = subject.new_dataset(uid.RTStructureSetStorage, "RTSTRUCT")
-    contours = defaultdict(list)
+    contours: dict[int, list[Dataset]] = defaultdict(list)
     for index, (labels, plane) in enumerate(zip(subject.planes, subject.series.planes, strict=True)):
         for number in count_labels(labels[None]):
             if patch := Patch(index, 0, 0, labels == number).cropped():

@@ -81,7 +81,7 @@ def scan(files: Iterable[Path], options: ReadOptions) -> Scan:
 def describe_left_out(left_out: Iterable[LeftOut]) -> tuple[str, ...]:
     return tuple(
         f"Left out as {as_what}: {list_some((path for path, _ in same), most=3)}."
-        for as_what, same in grouped(left_out, lambda item: item[1]).items()
+        for as_what, same in grouped(dict.fromkeys(left_out), lambda item: item[1]).items()
     )
 
 
@@ -118,7 +118,7 @@ def _by_folder(copies: Sequence[_Copy]) -> dict[Path, list[_Copy]]:
 def _blame(copies: Sequence[_Copy], folders: Mapping[Path, list[_Copy]], broken: Sequence[Header]) -> list[Header]:
     """Give each broken file to the series that it belongs to, and return those that belong to none."""
     by_key = grouped(copies, lambda copy: _series_key(copy.headers[0]))
-    unplaced = []
+    unplaced: list[Header] = []
     for header in broken:
         neighbours, owners = folders.get(header.path.parent, []), by_key.get(_series_key(header), [])
         if len(owners) > 1:

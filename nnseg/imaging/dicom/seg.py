@@ -140,4 +140,5 @@ class Segmentation:
             raise canvas.mismatch("part of it lies outside the image")
         source = np.abs(turn).argmax(axis=0)
         order = AxisOrder((0, *(source + 1).tolist()), (False, *(turn.sum(axis=0) < 0).tolist()))
-        return Patch(index, *wanted.min(axis=0).tolist(), order.apply(patch.filled[None])[0])
+        row, column = wanted.min(axis=0).tolist()
+        return Patch(index, row, column, order.apply(patch.filled[None])[0])

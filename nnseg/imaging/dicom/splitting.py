@@ -40,7 +40,7 @@ class Split:
     left_out: list[tuple[Path, str]] = field(default_factory=list)
 
     def leave_out(self, planes: Iterable[Plane], as_what: str) -> None:
-        self.left_out += [(path, as_what) for path in dict.fromkeys(plane.pixels.path for plane in planes)]
+        self.left_out += [(plane.pixels.path, as_what) for plane in planes]
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -95,19 +95,27 @@ def _by_place(planes: Sequence[Plane]) -> list[Sequence[Plane]]:
 
 def _without_copies(planes: Sequence[Plane], split: Split, *, trust_uids: bool) -> list[Plane]:
     """Drop planes that repeat another's place and values. With `trust_uids`, only those of one UID are compared."""
+
+    def identity(plane: Plane) -> Hashable:
+        return trust_uids and (plane.tags.text("SOPInstanceUID"), plane.frame)
+
+    groups = [same for place in _by_place(planes) for same in grouped(place, identity).values()]
+    contents = _contents([plane for same in groups if len(same) > 1 for plane in same])
     kept = []
-    for place in _by_place(planes):
-        suspects = grouped(place, lambda plane: trust_uids and (plane.tags.text("SOPInstanceUID"), plane.frame))
-        for same in suspects.values():
-            for first, *copies in grouped(same, _content).values() if len(same) > 1 else [same]:
-                kept.append(first)
-                split.leave_out(copies, "a copy of another slice")
+    for same in groups:
+        for first, *copies in grouped(same, contents.get).values():
+            kept.append(first)
+            split.leave_out(copies, "a copy of another slice")
     return kept
 
 
-def _content(plane: Plane) -> Hashable:
-    values = plane.rescale(next(read_stored([plane])))
-    return hash(values.astype(np.float32).tobytes()), *(plane.tags.text(keyword) for keyword in TRAITS)
+def _contents(planes: Sequence[Plane]) -> dict[Plane, Hashable]:
+    """These are the only pixels that a scan of a tree reads."""
+    by_file = sorted(planes, key=lambda plane: plane.pixels.path)
+    return {
+        plane: (hash(plane.rescale(stored).astype(np.float32).tobytes()), *map(plane.tags.text, TRAITS))
+        for plane, stored in zip(by_file, read_stored(by_file), strict=True)
+    }
 
 
 def _volumes(planes: Sequence[Plane], words: tuple[str, ...], split: Split) -> list[Volume]:

@@ -34,7 +34,7 @@ class Stack:
     """Parallel planes in the order of their normal, in LPS millimetres."""
 
     origins: NDArray[np.float64]
-    steps: NDArray[np.float64]  # As in `Plane.steps`.
+    steps: NDArray  # As in `Plane.steps`.
     plane_shape: tuple[int, ...]
     lone_thickness_mm: float = 1.0  # Of a stack of one plane, which has no gap to measure.
 
@@ -53,7 +53,7 @@ class Stack:
         return (points - self.origins[0]) @ self._inverse_steps
 
     @cached_property
-    def _inverse_steps(self) -> NDArray[np.float64]:
+    def _inverse_steps(self) -> NDArray:
         return np.linalg.inv(self.steps)
 
     @cached_property

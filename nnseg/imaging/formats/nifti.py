@@ -36,7 +36,7 @@ def read(path: Path, options: ReadOptions) -> Image:
             shape = _array_shape(header, path)
             grid = _grid(header, shape[1:], path, options)
             return Image(_read_voxels(file, header, shape, path), grid)
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise NnsegError(f"{path}: the file is cut short or damaged ({error}). Copy it again.") from None
     except (HeaderDataError, KeyError, ValueError) as error:
         raise NnsegError(f"{path}: its NIfTI header is not valid ({error}). Export it again.") from None

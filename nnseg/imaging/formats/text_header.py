@@ -83,7 +83,7 @@ class TextHeader:
         inflater = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS)
         with self.data_file().open("rb") as file:
             file.seek(self.size if self.data_file() == self.path else 0)
-            with suppress(isal_zlib.error):
+            with suppress(isal_zlib.error):  # type: ignore[arg-type]
                 while not inflater.eof and (chunk := inflater.unconsumed_tail or file.read(_CHUNK_BYTES)):
                     inflater.decompress(chunk, 16 * _CHUNK_BYTES)
                 inflater.flush()
