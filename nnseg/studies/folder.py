@@ -14,8 +14,17 @@ from nnseg.runtime.outputs import Outputs
 logger = logging.getLogger(__name__)
 
 _KEPT: Final = ("project", "predictions")  # Slow to make, and reused as far as hashes prove them current.
-_REMADE: Final = ("steps", "processed", "scores", "radiomics")
-_OUTPUTS: Final = Outputs("study", ("report.html", "tables/*.csv", "figures/*.svg", *_KEPT, *_REMADE))
+_REMADE: Final = ("steps", "processed", "scores", "comparisons", "radiomics")
+# The page's tables and figures. Any others in their folders are the user's, and stay.
+_SHOWN: Final = (
+    *("summary", "case_flow", "cohorts", "validation", "validation_roc", "postprocessing", "training"),
+    *("learning_curve", "detection", "detection_by_patient", "detection_subgroups", "lesion_detection", "test_roc"),
+    *("confusion", "cohort[0-9]*_readers", "cohort[0-9]*_mcnemar", "cohort[0-9]*_kappa", "segmentation"),
+    *("segmentation_subgroups", "paired_all_positives", "paired_found_by_both", "size_agreement", "radiomics"),
+    *("radiomics-*", "failures"),
+)
+_BESIDE: Final = tuple(form.format(name) for name in _SHOWN for form in ("tables/{}.csv", "figures/{}.svg"))
+_OUTPUTS: Final = Outputs("study", ("report.html", *_BESIDE, *_KEPT, *_REMADE))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +50,9 @@ class StudyFolder:
 
     def scores(self, model: str) -> Path:
         return self.path / "scores" / model
+
+    def comparison(self, name: str) -> Path:
+        return self.path / "comparisons" / f"{name}.csv"
 
     def radiomics(self, name: str) -> Path:
         return self.path / "radiomics" / name

@@ -14,6 +14,7 @@ from nnseg.datasets.cohorts import is_test
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, write_text
 from nnseg.runtime.progress import OnProgress, ignore_progress
+from nnseg.runtime.tables import write_csv
 from nnseg.studies.candidates import Candidate, Examiner, Scored, choose, open_masks
 from nnseg.studies.design import Design, read_design
 from nnseg.studies.enrolment import Enrolment, enrol, survey
@@ -64,6 +65,7 @@ def study(
     with exclusive_folder(folder.path):
         folder.clear_results()
         findings = _run(Examiner(design, enrolment, folder, on_progress), given, trainer, begun_s)
+        _save_comparisons(findings, folder)
         from nnseg.studies.report.page import write_report
 
         headlines, caveats = write_report(folder.report, findings)
@@ -153,9 +155,23 @@ def _examine_finalists(
     for candidate, tuned in entrants:
         masks: Found = candidate.masks
         if trainer and candidate.training and enrolment.test:
+            logger.info("%s goes on to the test cohorts. Its masks are saved raw, and filtered after.", candidate.title)
             masks = trainer.predict(candidate, candidate.training, enrolment)
         finalists.append(examiner.examine(candidate, tuned, masks, enrolment.test or enrolment.validation))
     return finalists
+
+
+def _save_comparisons(findings: Findings, folder: StudyFolder) -> None:
+    """Write the tables of `nnseg compare` at full precision, with a column for the cohort."""
+    tables = {
+        name: [
+            {"cohort": cohort, **row} for cohort, each in findings.comparisons.items() for row in getattr(each, name)
+        ]
+        for name in ("readers", "mcnemar", "kappa")
+    }
+    for name, rows in (tables | {"paired": findings.paired}).items():
+        if rows:
+            write_csv(folder.comparison(name), rows)
 
 
 def _intentions(

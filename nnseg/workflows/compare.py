@@ -20,8 +20,9 @@ from nnseg.runtime.tables import Row, write_csv
 
 logger = logging.getLogger(__name__)
 
+_TABLES: Final = ("readers.csv", "mcnemar.csv", "kappa.csv", "paired.csv")
 _OUTPUTS: Final = Outputs(
-    "compare", ("readers.csv", "mcnemar.csv", "kappa.csv", "paired.csv", "report.html", "tables/*.csv", "figures/*.svg")
+    "compare", (*_TABLES, *(f"tables/{name}" for name in _TABLES), "figures/readers.svg", "report.html")
 )
 
 

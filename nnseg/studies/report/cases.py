@@ -36,6 +36,8 @@ def cases_section(findings: Findings) -> Section:
         "from normal, and else as median (IQR)."
     )
     counts = {"characteristic": "scans", **{name: len(members) for name, members in groups.items()}}
+    if flow[0]["Scans"] == flow[0]["Patients"]:
+        flow = [{name: cell for name, cell in row.items() if not name.startswith("Patients with")} for row in flow]
     return Section(
         "Cases",
         [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Final
 
 from nnseg.evaluation.detection import roc_curve
 from nnseg.evaluation.groups import Group
@@ -13,12 +14,15 @@ from nnseg.reports.evaluation_charts import MOST_CURVES, Curve, confusion_chart,
 from nnseg.reports.evaluation_tables import STAGE_TITLES, detection_table, estimate_cell, lesion_table, patient_table
 from nnseg.reports.learning import learning_curves
 from nnseg.reports.page import Block, Picture, Section, Table, Text
+from nnseg.runtime.durations import spell_duration
 from nnseg.runtime.tables import Row
 from nnseg.studies.candidates import Scored
 from nnseg.studies.findings import Findings
 from nnseg.studies.report.cases import cohort_title
 
 Layout = Callable[[Sequence[Statistics], Results], list[Row]]
+
+SUBGROUPS: Final = ("site", "slice thickness")
 
 
 def validation_section(findings: Findings) -> Section:
@@ -55,7 +59,11 @@ def detection_section(findings: Findings) -> Section:
         *table(by_patient, by_cohort(findings, "detection", patient_table), "detection_by_patient"),
         *(_roc_figures(models, findings, "test_roc") if findings.is_tested else ()),
         _confusion_figure(findings),
-        *table("Case detection by subgroup.", by_subgroup(models, "detection", detection_table), "detection_subgroups"),
+        *table(
+            "Case detection after post-processing, by subgroup.",
+            by_subgroup(models, "detection", detection_table),
+            "detection_subgroups",
+        ),
         *table(lesions, by_cohort(findings, "lesion_detection", lesion_table), "lesion_detection"),
     ]
     return Section(f"Detection in the {'test cohorts' if findings.is_tested else 'validation cohort'}", blocks)
@@ -65,14 +73,18 @@ def readers_section(findings: Findings) -> Section | None:
     blocks: list[Block] = []
     for number, (cohort, found) in enumerate(findings.comparisons.items(), start=1):
         where, prefix = f" in the {cohort_title(cohort, findings)} cohort", f"cohort{number}_"
-        verdict = comparison.verdict(found.mcnemar, by=findings.design.rules.judged_by)
-        blocks.append(Text(f"{where.strip().replace('in', 'In', 1)}: {verdict}"))
+        blocks.append(Text(cohort_verdict(cohort, findings)))
         blocks += [Text(caveat, is_caveat=True) for caveat in comparison.reading_caveats(findings.readings[cohort])]
         blocks.append(comparison.readers_chart(found.readers, f"Rates{where}, with 95% intervals.", f"{prefix}readers"))
         blocks += comparison.reader_blocks(found, where=where, prefix=prefix)
     return (
         Section("Models and readers" if findings.enrolment.readers else "Models compared", blocks) if blocks else None
     )
+
+
+def cohort_verdict(cohort: str, findings: Findings) -> str:
+    verdict = comparison.verdict(findings.comparisons[cohort].mcnemar, by=findings.design.rules.judged_by)
+    return f"The {cohort_title(cohort, findings)} cohort: {verdict}"
 
 
 def table(caption: str, rows: Sequence[Row], name: str) -> list[Block]:
@@ -96,9 +108,9 @@ def by_subgroup(models: Sequence[Scored], statistics: str, layout: Layout) -> li
         (position, {"Subgroup": group.title, "Model": model.title} | row)
         for model in models
         for position, group in enumerate(model.summary.groups)
-        if group.by in ("site", "slice thickness")
+        if group.by in SUBGROUPS
         for row in _laid_out(model, group, statistics, layout)
-        if row.pop("Post-processing", "") != STAGE_TITLES["raw"]
+        if row.pop("Stage", "") != STAGE_TITLES["raw"]
     ]
     return [row for _, row in sorted(rows, key=lambda item: item[0])]
 
@@ -169,7 +181,7 @@ def _learning(findings: Findings) -> Iterator[Block]:
             "Model": title,
             "Fold": fold,
             "Steps": record.standing.step,
-            "Minutes": record.standing.seconds / 60,
+            "Time": spell_duration(record.standing.seconds),
             "Spacing, mm": " × ".join(f"{mm:.3g}" for mm in record.setup.configuration.spacing_mm),
             "Patch": " × ".join(map(str, record.setup.configuration.patch_size)),
             "Batch": record.setup.configuration.batch_size,

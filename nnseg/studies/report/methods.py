@@ -19,7 +19,11 @@ _OPTIMISERS: Final = {"sgd": "SGD with Nesterov momentum", "adam": "Adam", "muon
 def methods_section(findings: Findings) -> Section:
     scoring = describe_methods(findings.finalists[0].results)
     paragraphs = [_cohorts(findings), _models(findings), _tuning(findings), scoring, _statistics(findings)]
-    return Section("Methods", [Text(" ".join(sentences)) for sentences in paragraphs])
+    unknown = (
+        "nnseg cannot know, and a paper must add: the criteria for inclusion, the scanners and contrast protocols, how "
+        "the truth and the outlines were established, whether readers were blinded, and the ethical approval."
+    )
+    return Section("Methods", [*(Text(" ".join(sentences)) for sentences in paragraphs), Text(unknown, is_caveat=True)])
 
 
 def joined(items: Iterable[object]) -> str:

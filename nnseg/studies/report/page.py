@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nnseg.reports.evaluation import failure_section
-from nnseg.reports.page import Block, Items, Section, Text, write_page
+from nnseg.reports.page import Block, Items, Section, Table, Text, write_page
 from nnseg.studies.findings import Findings
 from nnseg.studies.report import summary
 from nnseg.studies.report.cases import cases_section
@@ -15,10 +15,12 @@ from nnseg.studies.report.segmentation import radiomics_section, segmentation_se
 def write_report(path: Path, findings: Findings) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Write the page with its tables and figures, and return its headlines and caveats."""
     design = findings.design
-    headlines, caveats = tuple(summary.headlines(findings)), tuple(dict.fromkeys(summary.caveats(findings)))
+    rows, verdicts = summary.main_rows(findings), list(summary.verdicts(findings))
+    caveats = tuple(dict.fromkeys(summary.caveats(findings)))
+    caption = f"The main results under the protocol '{design.protocol}'. Brackets hold 95% intervals, here and below."
     opening: list[Block] = [Text(summary.SYNTHETIC, is_caveat=True)] if design.data.synthetic else []
     opening += [Text(design.notice)] if design.notice else []
-    opening += [Items(headlines), Text(f"Brackets hold 95% intervals. The protocol is '{design.protocol}'.")]
+    opening += [Table(caption, rows, "summary"), Items(verdicts)]
     opening += [Text(caveat, is_caveat=True) for caveat in caveats if caveat != summary.SYNTHETIC]
     flaws = [Text(summary.introduce_flaws()), Items(list(summary.flaws(findings)))]
     sections = [
@@ -36,4 +38,4 @@ def write_report(path: Path, findings: Findings) -> tuple[tuple[str, ...], tuple
     ]
     unmarked = design.data.synthetic and "synthetic" not in design.title.casefold()
     write_page(path, design.title + (" (synthetic data)" if unmarked else ""), [each for each in sections if each])
-    return headlines, caveats
+    return (*map(summary.spell_row, rows), *verdicts), caveats

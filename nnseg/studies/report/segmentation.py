@@ -45,7 +45,8 @@ def radiomics_section(findings: Findings) -> Section | None:
         f"Features whose {findings.design.radiomics.icc_form} passes the threshold, over the scored cohorts' positives "
         "that every model found. Models can agree with each other and share an error, which only the reference shows."
     )
-    details = [block for section in first.sections[:-1] for block in section.blocks]
+    details = [block for section in first.sections[:3] for block in section.blocks]
+    details += [section.blocks[0] for section in first.sections[3:4]]  # How many features merely follow volume.
     where = (
         f"The rest of this section compares {main}. The folder radiomics/ holds each comparison's own page and tables."
     )
@@ -69,6 +70,9 @@ def _paired(findings: Findings, over: str, remark: str) -> Iterator[Block]:
         if row["over"] == over and row["n"]
     ]
     cases = over if over == ALL_POSITIVES else "the cases that both models found"
-    caption = f"The models compared over {cases}, with 95% intervals and Wilcoxon's signed-rank test. {remark}"
+    caption = (
+        f"The models compared over {cases}. The difference is the mean of first minus second. p is from Wilcoxon's "
+        f"signed-rank test, which gives a few large differences less weight than the mean does. {remark}"
+    )
     if rows:
         yield Table(caption, rows, f"paired_{over.replace(' ', '_')}")

@@ -1,19 +1,22 @@
 """A study's main figures as sentences, and what its reader must know before trusting them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from nnseg.datasets.cohorts import TRAIN
 from nnseg.evaluation.caveats import find_caveats
 from nnseg.evaluation.groups import ALL
-from nnseg.evaluation.paired import FOUND_BY_BOTH
-from nnseg.evaluation.scoring import ANY
+from nnseg.evaluation.paired import ALL_POSITIVES, FOUND_BY_BOTH
+from nnseg.evaluation.scoring import ANY, CaseScore
 from nnseg.evaluation.summary import MEAN
-from nnseg.reports import comparison
 from nnseg.reports.evaluation_tables import estimate_cell
+from nnseg.reports.page import format_cell
+from nnseg.runtime.tables import Row
 from nnseg.studies.candidates import Scored
 from nnseg.studies.findings import Findings
 from nnseg.studies.protocols import PAPER
 from nnseg.studies.report.cases import cohort_title
+from nnseg.studies.report.detection import SUBGROUPS, cohort_verdict
 from nnseg.studies.report.methods import joined, spanned
 
 SYNTHETIC = (
@@ -21,19 +24,26 @@ SYNTHETIC = (
 )
 
 
-def headlines(findings: Findings) -> Iterator[str]:
+def main_rows(findings: Findings) -> list[Row]:
+    """One row for each cohort and chosen model."""
+    return [
+        {"Cohort": cohort_title(cohort, findings), "Model": model.title, **_main_figures(model, cohort, findings)}
+        for cohort in findings.cohorts
+        for model in findings.finalists
+        if cohort in model.cohorts
+    ]
+
+
+def spell_row(row: Row) -> str:
+    (_, cohort), (_, model), *figures = row.items()
+    return f"{model}, {cohort}: {'; '.join(f'{name} {cell}' for name, cell in figures if cell != format_cell(None))}."
+
+
+def verdicts(findings: Findings) -> Iterator[str]:
     if len(findings.finalists) < len(findings.validated):
         chosen = joined(each.title for each in findings.finalists)
         yield f"Of {len(findings.validated)} models, validation chose {chosen}."
-    for cohort in findings.cohorts:
-        title = cohort_title(cohort, findings)
-        title = title[0].upper() + title[1:]
-        for model in (each for each in findings.finalists if cohort in each.cohorts):
-            cases = len(model.cohorts[cohort].scores)
-            figures = [*_detection(model, cohort), *_dice(model, cohort, findings)]
-            yield f"{title} (n = {cases}), {model.title}: {'; '.join(figures)}."
-        if found := findings.comparisons.get(cohort):
-            yield f"{title}: {comparison.verdict(found.mcnemar, by=findings.design.rules.judged_by)}"
+    yield from (cohort_verdict(cohort, findings) for cohort in findings.comparisons)
     for sets, run in list(findings.stability.runs.items())[:1]:
         yield f"Radiomics, {sets}: {run.headline}"
 
@@ -50,11 +60,11 @@ def caveats(findings: Findings) -> Iterator[str]:
             "There is no test cohort. Every figure comes from the cases on which the cuts and the models were chosen, "
             "and is optimistic. Hold some out with test_sites, test_from or the table's cohort column."
         )
+    yield from _negatives(findings)
     yield from _training(findings)
     if not any(case.patient or any(scan.patient_key for scan in case.channels) for case in findings.enrolment.cases):
         yield "The data names no patients, so each scan counts as one. If some share a patient, the figures may leak."
-    yield from _of_scores("Validation", [_without_subgroups(each) for each in findings.validated])
-    yield from _of_scores("Test" if findings.is_tested else "Validation", findings.finalists)
+    yield from _of_scores(findings)
     for reader in findings.enrolment.readers:
         if not any(reader in each.calls for each in findings.readings.values()):
             yield f"{reader} has no call on any scored case, and is in no comparison."
@@ -70,8 +80,8 @@ def flaws(findings: Findings) -> Iterator[str]:
         )
     if findings.comparisons:
         yield (
-            "McNemar tests are judged with no correction for their number, and the paper offers a lack of significance "
-            "as parity with radiologists. The tables also give Holm's p and the interval of each difference."
+            "McNemar tests are judged with no correction for their number, and a lack of significance does not show "
+            "parity with radiologists. The tables also give Holm's p and the interval of each difference."
         )
     if len(findings.trained_folds) == 1:
         yield (
@@ -81,7 +91,7 @@ def flaws(findings: Findings) -> Iterator[str]:
     if findings.design.selection.per == "case":
         yield (
             "The filter judges a case by all of its predicted voxels, so scattered false marks can add up "
-            "to a positive."
+            "to a positive. Under either protocol, per = 'lesion' judges each lesion by itself."
         )
     if len(findings.stability.runs) > 1:
         yield (
@@ -91,30 +101,43 @@ def flaws(findings: Findings) -> Iterator[str]:
 
 
 def introduce_flaws() -> str:
-    return f"This study follows the protocol of {PAPER}, flaws included. The protocol 'sound' avoids them."
+    return f"This study follows the protocol of {PAPER}, flaws included. The protocol 'sound' is the default."
 
 
-def _detection(model: Scored, cohort: str) -> Iterator[str]:
+def _main_figures(model: Scored, cohort: str, findings: Findings) -> Row:
     raw, made = (model.summary.detection_of(model.cohorts[cohort], ANY, stage) for stage in ("raw", "processed"))
-    for rate, side in (("sensitivity", "positives"), ("specificity", "negatives")):
-        before = f", from {raw[rate]:.3f} before the filter" if raw[rate] != made[rate] else ""
-        yield f"{rate} {estimate_cell(made, rate)}{before}" if made[side] else f"no {side}"
+    dice, over = _dice(model, cohort, findings)
+    return {
+        "Positive / negative": f"{made['positives']} / {made['negatives']}",
+        "Sensitivity": estimate_cell(made, "sensitivity"),
+        "Specificity": estimate_cell(made, "specificity"),
+        "Specificity with no filter": estimate_cell(raw, "specificity"),
+        f"Dice, {over}": dice,
+    }
 
 
-def _dice(model: Scored, cohort: str, findings: Findings) -> Iterator[str]:
-    found = [
-        row
-        for row in findings.paired
-        if (row["cohort"], row["over"], row["measure"]) == (cohort, FOUND_BY_BOTH, "dice")
-    ]
-    if findings.design.rules.leads_with_found_cases and len(found) == 1 and found[0]["n"]:
+def _dice(model: Scored, cohort: str, findings: Findings) -> tuple[str, str]:
+    """Return the main Dice, and the cases that it covers."""
+    wanted = {"cohort": cohort, "over": FOUND_BY_BOTH, "measure": "dice"}
+    found = [row for row in findings.paired if wanted.items() <= row.items()]
+    if findings.design.rules.leads_with_found_cases and len(found) == 1:
         side = "first" if found[0]["first"] == model.title else "second"
-        yield f"Dice {estimate_cell(found[0], f'{side}_mean')} over the {found[0]['n']} positives that both found"
-        return
-    wanted = model.cohorts[cohort].columns().items()
-    rows = [row for row in model.summary.segmentation if wanted <= row.items() and row["cases"]]
-    for row in ([row for row in rows if row["label"] == MEAN] or rows)[:1]:
-        yield f"Dice {estimate_cell(row, 'dice')} over all {row['cases']} positives"
+        return f"{estimate_cell(found[0], f'{side}_mean')}, n = {found[0]['n']}", FOUND_BY_BOTH
+    group = model.cohorts[cohort].columns()
+    rows = [row for row in model.summary.segmentation if group.items() <= row.items() and row["cases"]]
+    row = next((row for row in rows if row["label"] == MEAN), rows[0] if rows else {})
+    return estimate_cell(row, "dice"), ALL_POSITIVES
+
+
+def _negatives(findings: Findings) -> Iterator[str]:
+    cases = [case for case in findings.enrolment.cases if not findings.surveyed[case.name].is_positive]
+    if len(cases) > 1 and len({CaseScore(case=case).patient for case in cases}) == 1:
+        yield (
+            f"All {len(cases)} negative scans of this study come from one patient. Specificity, and any cut or choice "
+            "of model that rests on it, says nothing about other patients."
+        )
+    if cases and len(findings.trained_folds) == 1 and all(case.cohort != TRAIN for case in cases):
+        yield "The models were trained on positive scans only."
 
 
 def _training(findings: Findings) -> Iterator[str]:
@@ -122,28 +145,35 @@ def _training(findings: Findings) -> Iterator[str]:
     if not records:
         return
     steps, full = [record.standing.step for record in records], records[0].settings.recipe.steps
-    short = (
-        [f"{spanned(steps)} steps for each fold, where the recipe has {full:,}"] if full and min(steps) < full else []
-    )
-    short += ["networks or patches smaller than planned"] if findings.scaled_models else []
-    if short:
-        yield f"Training was cut short: {'; '.join(short)}. The figures do not show what these networks can reach."
+    if findings.scaled_models or min(steps) < (full or 0):
+        recipe = f", where the recipe has {full:,}" if full else ""
+        sizes = ", with networks or patches smaller than planned" if findings.scaled_models else ""
+        yield (
+            f"Training was short: {spanned(steps)} steps for each fold{recipe}{sizes}. The figures do not show what "
+            "these networks can reach, or which is the better at full length."
+        )
     if len(findings.trainings) > 1 and records[0].settings.fold_budget_s:
         yield "The models had equal time, not equal steps or sizes, so the comparison favours the faster networks."
 
 
-def _without_subgroups(model: Scored) -> Scored:
-    """The page shows none of the validation cohort's, so they need no caveats."""
+def _of_scores(findings: Findings) -> Iterator[str]:
+    """Say once what holds for every model, or at both stages."""
+    stages = {"Validation": (findings.validated, {ALL})} if findings.is_tested else {}
+    stages["Test" if findings.is_tested else "Validation"] = (findings.finalists, {ALL, "cohort", *SUBGROUPS})
+    places: dict[str, list[str]] = {}
+    for stage, (models, shown) in stages.items():
+        found = {model.title: _caveats_on(model, shown) for model in models}
+        for caveat in dict.fromkeys(caveat for caveats in found.values() for caveat in caveats):
+            titles = [title for title, caveats in found.items() if caveat in caveats]
+            places.setdefault(caveat, []).append(
+                stage if len(titles) == len(models) else f"{stage} of {joined(titles)}"
+            )
+    for caveat, where in places.items():
+        yield f"{'; '.join(where)}: {caveat}"
+
+
+def _caveats_on(model: Scored, shown: Collection[str]) -> list[str]:
+    """Groups that the page does not show need no caveats."""
     tables = ("segmentation", "detection", "lesion_detection")
-    whole = {name: [row for row in getattr(model.summary, name) if row["group_by"] == ALL] for name in tables}
-    return replace(model, summary=replace(model.summary, **whole))
-
-
-def _of_scores(stage: str, models: Sequence[Scored]) -> Iterator[str]:
-    """Say once what holds for every model."""
-    found: dict[str, list[str]] = {}
-    for model in models:
-        for caveat in find_caveats(model.results, model.summary):
-            found.setdefault(caveat, []).append(model.title)
-    for caveat, titles in found.items():
-        yield f"{stage}{'' if len(titles) == len(models) else f', {joined(titles)}'}: {caveat}"
+    kept = {name: [row for row in getattr(model.summary, name) if row["group_by"] in shown] for name in tables}
+    return find_caveats(model.results, replace(model.summary, **kept))

@@ -1,0 +1,117 @@
+"""The demo on a fresh install, `compare` beside statsmodels, and the six-model study on two cohorts.
+
+python -m benchmarks.studies [demo] [compare] [synthetic] [nodules] [--output FOLDER] [--budget 4m]
+"""
+
+import argparse
+import csv
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import DATA, NNSEG, run_measured
+from nnseg.datasets.phantoms import READERS, write_cohort
+from nnseg.runtime.hashing import hash_text
+from nnseg.runtime.tables import write_csv
+from nnseg.studies.study import example_text
+
+_NODULE_PATIENTS = {"train": 70, "validation": 20, "test": 30}
+_NODULE_NEGATIVES = 30
+_NODULE_STUDY = """
+title = "U-Net and U-Mamba on lung nodule crops"
+notice = '''Crops from LIDC-IDRI (Armato et al. 2011; CC BY 3.0), outlined by its thoracic radiologists. Credit also \
+the National Cancer Institute and the Foundation for the NIH. The reference is the union of their outlines. This is a \
+subset drawn by patient. Each crop is centred on its nodule, so nothing here tests detection in a whole scan.'''
+[data]
+dataset = "cases.csv"
+modality = "CT"
+[training]
+configs = ["2d", "3d_fullres"]
+networks = ["unet", "umamba-bot", "umamba-enc"]
+"""
+_STATSMODELS = """
+import itertools, sys
+import pandas as pd
+from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.inter_rater import cohens_kappa
+from statsmodels.stats.multitest import multipletests
+table = pd.read_csv(sys.argv[1], index_col="case")
+truth = table.pop("truth")
+count = lambda one, two: pd.crosstab(one, two).reindex(index=[0, 1], columns=[0, 1], fill_value=0).to_numpy()
+pairs = list(itertools.combinations(table, 2))
+for chosen in (truth >= 0, truth == 1, truth == 0):
+    right = table.eq(truth, axis=0)[chosen].astype(int)
+    print(multipletests([mcnemar(count(right[a], right[b])).pvalue for a, b in pairs], method="holm")[1])
+print([cohens_kappa(count(table[a], table[b])).kappa for a, b in pairs])
+"""
+
+
+def demo(folder: Path, budget: str) -> None:
+    with tempfile.TemporaryDirectory() as empty:
+        caches = {"NUMBA_CACHE_DIR": empty, "MPLCONFIGDIR": empty}
+        print(f"demo, with no kernel or font cached: {run_measured([*NNSEG, 'demo', '-o', folder], caches)}")
+
+
+def compare(folder: Path, budget: str) -> None:
+    random = np.random.default_rng(0)
+    for cases, readers in ((900, 4), (20_000, 20)):
+        truth = random.integers(2, size=cases)
+        calls = {f"reader_{number}": truth ^ (random.random(cases) < 0.1) for number in range(readers)}
+        columns = {"case": range(cases), "truth": truth} | calls
+        write_csv(folder / "calls.csv", ({name: column[at] for name, column in columns.items()} for at in range(cases)))
+        ours = run_measured([*NNSEG, "compare", folder / "calls.csv", "--truth", "truth", "-o", folder / "out"])
+        peer = run_measured([sys.executable, "-c", _STATSMODELS, folder / "calls.csv"])
+        print(f"compare, {cases:,} cases, {readers} readers: {ours}; pandas and statsmodels, with no report: {peer}")
+
+
+def synthetic(folder: Path, budget: str) -> None:
+    """The shipped esophageal protocol, with only the readers' names changed and the data called synthetic."""
+    write_cohort(folder, count=120, seed=1)
+    text = example_text().replace("[data]\n", "[data]\nsynthetic = true\n")
+    for number, reader in enumerate(READERS, start=1):
+        text = text.replace(f"radiologist_{number}", reader)
+    _study(folder, text, budget)
+
+
+def nodules(folder: Path, budget: str) -> None:
+    """One patient gives every negative, so they can lie in one cohort only. Validation needs them, for its cut."""
+    source = DATA / "lung_nodules"
+    with (source / "cases.csv").open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    negatives = [row for row in rows if row["status"] == "negative"][:_NODULE_NEGATIVES]
+    patients = sorted({row["patient"] for row in rows} - {negatives[0]["patient"]}, key=hash_text)
+    places = [cohort for cohort, count in _NODULE_PATIENTS.items() for _ in range(count)]
+    cohorts = dict(zip(patients, places, strict=False)) | {negatives[0]["patient"]: "validation"}
+    chosen = [row for row in rows if row["status"] == "positive" and row["patient"] in cohorts] + negatives
+    for row in chosen:
+        row |= {name: os.fspath(source / row[name]) for name in ("image", "mask") if row[name]}
+        row["cohort"] = cohorts[row["patient"]]
+    write_csv(folder / "cases.csv", chosen)
+    _study(folder, _NODULE_STUDY, budget)
+
+
+def _study(folder: Path, text: str, budget: str) -> None:
+    (folder / "study.toml").write_text(text, encoding="utf-8")
+    cost = run_measured([*NNSEG, "study", folder / "study.toml", "-o", folder / "out", "--budget", budget])
+    print(f"{folder.name}, six models, --budget {budget}: {cost}")
+    for name in ("validation", "summary", "radiomics"):
+        print((folder / "out" / "tables" / f"{name}.csv").read_text(encoding="utf-8"))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (demo, compare, synthetic, nodules)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--output", type=Path, help="keep the results here")
+    parser.add_argument("--budget", default="4m")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.parts or parts:
+            parts[name]((arguments.output or Path(scratch)) / name, arguments.budget)
+
+
+if __name__ == "__main__":
+    main()
