@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from nnseg.imaging.alignment import align_channels
+from nnseg.imaging.colours import without_repeats
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Image, Mask
 from nnseg.imaging.sources import ImageSource, MaskSource
@@ -41,13 +42,15 @@ class Case:
     def read_image(self) -> Image:
         """Return every channel on the grid of the first."""
         first = self.channels[0].read_image()
-        stack, notes = [first.voxels], first.notes
+        if len(self.channels) == 1:
+            return first
+        stack, notes = [without_repeats(first).voxels], first.notes
         for source in self.channels[1:]:
-            image = source.read_image()
+            image = without_repeats(source.read_image())
             by_index = source.options.copy_geometry and image.grid.shape == first.grid.shape
             stack.append(align_channels(image.voxels, first.grid if by_index else image.grid, first.grid, source.path))
             notes += image.notes
-        return first if len(stack) == 1 else Image(np.concatenate(stack), first.grid, notes)
+        return Image(np.concatenate(stack), first.grid, notes)
 
     def read_mask(self, onto: Grid) -> Mask:
         """Return the mask on `onto`. A case that the table calls negative needs no file."""

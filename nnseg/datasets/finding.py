@@ -12,7 +12,7 @@ from nnseg.datasets.numbering import agree_on_labels
 from nnseg.imaging.dicom.masks import DicomMask
 from nnseg.imaging.dicom.scanning import Scan, describe_left_out, scan
 from nnseg.imaging.dicom.splitting import grouped
-from nnseg.imaging.io import known_ending
+from nnseg.imaging.io import is_picture, known_ending
 from nnseg.imaging.opening import disc_folder, nothing_found
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.imaging.sources import ImageSource, MaskSource, VolumeFile
@@ -38,25 +38,32 @@ class _Entry:
 
 
 def find_images(
-    path: Path, options: ReadOptions = DEFAULT_READING, *, channels: bool = True, skipped: Collection[Path] = ()
+    path: Path,
+    options: ReadOptions = DEFAULT_READING,
+    *,
+    channels: bool = True,
+    pictures: bool = False,
+    skipped: Collection[Path] = (),
 ) -> Found:
     """Return a case for each image in a file or a folder tree, sorted by name. No voxel is read yet.
 
     Without `channels`, `a_0000` and `a_0001` are two cases. The folders in `skipped`, such as an output folder
-    inside the input, are not entered.
+    inside the input, are not entered. Pictures that lie among scans are left out, unless `pictures` are wanted.
     """
     root, tree, dicom = _survey(path, options, skipped)
-    entries = [*_volume_files(root, tree, options, channels=channels), *_series(root, dicom)]
+    files, junk = _sort_files(tree, dicom, pictures=pictures)
+    entries = [*_volume_files(root, files, options, channels=channels), *_series(root, dicom)]
     masks = [(file, "a mask, not an image") for file in dicom.masks]
-    return _found(root, "image", [*entries, *_broken(root, tree, dicom)], _notes(dicom, masks))
+    return _found(root, "image", [*entries, *_broken(root, tree, dicom)], _notes(dicom, masks + junk))
 
 
 def find_masks(path: Path, options: ReadOptions = DEFAULT_READING, *, skipped: Collection[Path] = ()) -> Found:
     """Return a case for each mask in a file or a folder tree, such as the output of `predict`."""
     root, tree, dicom = _survey(path, options, [*skipped, *(path / name for name in _BESIDE_MASKS)])
-    entries = [*_volume_files(root, tree, options, masks=True), *_dicom_masks(root, dicom, options)]
+    files, junk = _sort_files(tree, dicom, pictures=False)
+    entries = [*_volume_files(root, files, options, masks=True), *_dicom_masks(root, dicom, options)]
     images = [(series.path, "an image, not a mask") for series in dicom.series]
-    return agree_on_labels(_found(root, "mask", [*entries, *_broken(root, tree, dicom)], _notes(dicom, images)))
+    return agree_on_labels(_found(root, "mask", [*entries, *_broken(root, tree, dicom)], _notes(dicom, images + junk)))
 
 
 def find_dicom(path: Path, options: ReadOptions = DEFAULT_READING) -> tuple[Found, tuple[Path, ...]]:
@@ -74,10 +81,19 @@ def _survey(path: Path, options: ReadOptions, skipped: Collection[Path]) -> tupl
     return root, tree, scan((file for file in tree.files if not known_ending(file)), options)
 
 
+def _sort_files(tree: Tree, dicom: Scan, *, pictures: bool) -> tuple[list[Path], list[tuple[Path, str]]]:
+    """Return the files that are cases, and the pictures that are not: screenshots and figures beside scans."""
+    known = [file for file in tree.files if known_ending(file)]
+    volumes = [file for file in known if not is_picture(file)]
+    if pictures or not (volumes or dicom.series or dicom.masks):
+        return known, []
+    return volumes, [(file, "a picture among scans") for file in known if is_picture(file)]
+
+
 def _volume_files(
-    root: Path, tree: Tree, options: ReadOptions, *, channels: bool = False, masks: bool = False
+    root: Path, files: Sequence[Path], options: ReadOptions, *, channels: bool = False, masks: bool = False
 ) -> Iterator[_Entry]:
-    for folder, paths in grouped(filter(known_ending, tree.files), lambda path: path.parent).items():
+    for folder, paths in grouped(files, lambda path: path.parent).items():
         for named in name_files(paths, channels=channels):
             sources = tuple(VolumeFile(path, options) for path in named.paths)
             longer = folder_name(folder, root, named.name)

@@ -10,6 +10,7 @@ from typing import Any, Final
 from nnseg.datasets.case import Case, Found
 from nnseg.datasets.case_table import channel_columns, describe_cases, read_cases, resolve_path
 from nnseg.datasets.cells import DateOrder
+from nnseg.datasets.colouring import agree_on_colours
 from nnseg.datasets.dataset_json import declared_channels, declared_ignore_label, declared_labels
 from nnseg.datasets.finding import case_name, find_images, find_masks
 from nnseg.datasets.labels import Label
@@ -83,6 +84,7 @@ def _open_folder(folder: Path, options: ReadOptions) -> Dataset:
     channels, labels = declared_channels(declared, description), declared_labels(declared, description)
     listed = _listed_paths(declared, description)
     found = _pair_listed(listed, folder, options) if listed else _pair_folders(folder, options)
+    found = agree_on_colours(found, labels)
     if (folder / "splits_final.json").exists():
         note = f"{folder / 'splits_final.json'} is used only if you copy it into the project as splits.json."
         found = replace(found, notes=(*found.notes, note))

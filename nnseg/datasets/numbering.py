@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nnseg.datasets.case import Found
+from nnseg.datasets.colouring import agree_on_colours
 from nnseg.imaging.dicom.masks import DicomMask
 from nnseg.imaging.structures import Structure, name_key
 from nnseg.runtime.errors import Failure, list_some
@@ -11,10 +12,11 @@ from nnseg.runtime.parallel import attempt
 
 
 def agree_on_labels(found: Found, *, one_data_set: bool = True) -> Found:
-    """Number structures by name where their files disagree, and say so. Otherwise return `found` as it is.
+    """Number structures by name where their files disagree, and say so. Pictures get one palette.
 
     Unless the cases are `one_data_set`, files about different structures may each use the same numbers.
     """
+    found = agree_on_colours(found)
     masks = {case.name: case.mask for case in found.cases if isinstance(case.mask, DicomMask)}
     if len(masks) < 2 or any(mask.options.structures or mask.numbers for mask in masks.values()):
         return found

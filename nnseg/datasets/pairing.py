@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnseg.datasets.case import Case, Found
+from nnseg.datasets.colouring import in_common_colours
 from nnseg.imaging.alignment import TOLERANCE_VOXELS, GridMismatchError, align_mask
 from nnseg.imaging.grid import Box, Grid
 from nnseg.imaging.image import Mask
@@ -85,6 +86,7 @@ class Pairing:
 
 def pair_masks(predictions: Found, references: Found, *, ignore_label: int | None = None) -> Pairing:
     """Pair by name. Refuse two sets that have no name in common."""
+    predictions, references = in_common_colours(predictions, references)
     sources = {case.name: case.mask for case in predictions.cases}
     problems = {failure.case: failure.message for failure in predictions.failures}
     known = {case.name for case in references.cases} | {failure.case for failure in references.failures}
@@ -146,6 +148,8 @@ def _read_onto_file(prediction: MaskSource, reference: MaskSource) -> tuple[Mask
 
 def _grid_around(reference: Grid, prediction: Grid, source: MaskSource) -> Grid:
     """Return the reference's grid, grown to hold the prediction's, since either mask may be a crop."""
+    if reference.is_picture or prediction.is_picture:  # Nothing says where a cropped picture lay.
+        return reference
     corners = prediction.to_patient_mm(prediction.corner_indices()) - reference.affine[:3, 3]
     indices = np.linalg.solve(reference.affine[:3, :3], corners.T).T
     start, stop = np.rint(indices.min(axis=0)).astype(int), np.rint(indices.max(axis=0)).astype(int) + 1

@@ -46,6 +46,11 @@ def align_channels(voxels: NDArray, grid: Grid, onto: Grid, what: object) -> NDA
 
 def _reordered(voxels: NDArray, grid: Grid, onto: Grid, what: object) -> tuple[NDArray, Box]:
     """Return `voxels` in the axis order of `onto`, and the box of its indices that they fill."""
+    if (grid.is_picture or onto.is_picture) and grid.shape != onto.shape:
+        turned = " An EXIF tag may turn only one of the two." if sorted(grid.shape) == sorted(onto.shape) else ""
+        raise GridMismatchError(
+            f"{what}: it has {grid}, but what it belongs on has {onto}.{turned} Export it again at that size."
+        )
     steps = np.linalg.solve(onto.affine, grid.affine)[:3, :3]
     source = tuple(np.abs(steps).argmax(axis=1).tolist())
     if sorted(source) != [0, 1, 2]:

@@ -7,7 +7,7 @@ Patient space is RAS, in millimetres.
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final, Self
 
 import numpy as np
@@ -69,6 +69,8 @@ class Grid:
     nifti_fields: tuple[tuple[str, object], ...] = field(default=(), compare=False, repr=False)
     # The DICOM series that this grid came from, so that a SEG or RTSTRUCT is checked against it and put on its planes.
     series: object = field(default=None, compare=False, repr=False)
+    # A picture has no spacing and no place in the patient: each of its "millimetres" is a pixel.
+    is_picture: bool = field(default=False, compare=False)
 
     @classmethod
     def from_affine(cls, shape: Sequence[int], affine: ArrayLike) -> Self:
@@ -79,6 +81,11 @@ class Grid:
     def from_spacing(cls, shape: Sequence[int], *, spacing_mm: Sequence[float]) -> Self:
         """Return a grid at the origin whose axes run superior, anterior and right."""
         return cls.from_affine(shape, REVERSE_AXES @ np.diag([*spacing_mm, 1.0]))
+
+    @classmethod
+    def of_picture(cls, rows: int, columns: int) -> Self:
+        """Return the grid of an axial slice that is shown the way up that the picture is."""
+        return replace(cls.from_affine((1, rows, columns), LPS_TO_RAS @ REVERSE_AXES), is_picture=True)
 
     @property
     def affine(self) -> NDArray[np.float64]:
@@ -104,7 +111,7 @@ class Grid:
     def cropped(self, box: Box) -> "Grid":
         affine = self.affine
         affine[:3, 3] = self.to_patient_mm(box.start)
-        return Grid.from_affine(box.shape, affine)
+        return replace(Grid.from_affine(box.shape, affine), is_picture=self.is_picture)
 
     def is_close(self, other: "Grid", *, tolerance_mm: float) -> bool:
         corners = self.corner_indices()
@@ -113,6 +120,8 @@ class Grid:
 
     def __str__(self) -> str:
         """Describe the grid in the order that viewers show: column, row, slice."""
+        if self.is_picture:
+            return f"{self.shape[2]} x {self.shape[1]} pixels"
         size = " x ".join(map(str, reversed(self.shape)))
         spacing = " x ".join(f"{step:.4g}" for step in reversed(self.spacing_mm))
         origin = ", ".join(f"{row[3]:.1f}" for row in self.rows)

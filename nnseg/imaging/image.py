@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnseg.imaging.grid import Box, Grid
+from nnseg.imaging.palette import Palette
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.limits import MAX_LABEL_VALUE
 
@@ -21,13 +22,14 @@ class Image:
     voxels: NDArray
     grid: Grid
     notes: tuple[str, ...] = ()  # What the reader had to do, for the user's eyes.
+    is_colour: bool = False  # The channels are one picture's red, green and blue.
 
     def __post_init__(self) -> None:
         if self.voxels.shape[1:] != self.grid.shape:
             raise ValueError(f"Voxels of shape {self.voxels.shape} are not (channels, *{self.grid.shape}).")
 
     def cropped(self, box: Box) -> "Image":
-        return Image(self.voxels[:, *box.slices], self.grid.cropped(box), self.notes)
+        return Image(self.voxels[:, *box.slices], self.grid.cropped(box), self.notes, self.is_colour)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,6 +40,7 @@ class Mask:
     grid: Grid
     names: Mapping[int, str] = field(default_factory=dict)  # Where the file names its labels.
     notes: tuple[str, ...] = ()
+    palette: Palette | None = None  # The colours in which a picture shows the labels.
 
     def __post_init__(self) -> None:
         if self.labels.shape != self.grid.shape:

@@ -1,4 +1,4 @@
-"""Reading and writing volume files by their ending."""
+"""Reading and writing volume files and pictures by their ending."""
 
 from contextlib import suppress
 from importlib import import_module
@@ -13,6 +13,7 @@ from nnseg.imaging.formats.text_header import TextHeader
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Image, Mask, as_labels
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
+from nnseg.imaging.palette import Palette
 from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.files import atomic_path
 
@@ -25,25 +26,40 @@ VOLUME_FORMATS: Final = {
     ".mha": "itk",
     ".mhd": "itk",
 }
+PICTURE_ENDINGS: Final = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+KNOWN_ENDINGS: Final = (*VOLUME_FORMATS, *PICTURE_ENDINGS)
 
 _MOST_SKEW: Final = 0.03  # The cosine between two axes whose directions are each 1e-2 off, with room to spare.
 
 
 def known_ending(path: Path) -> str:
-    """Return the ending of a volume file in lower case, or "" for any other file."""
-    return next(filter(path.name.lower().endswith, VOLUME_FORMATS), "")
+    """Return the ending of a volume file or a picture in lower case, or "" for any other file."""
+    return next(filter(path.name.lower().endswith, KNOWN_ENDINGS), "")
+
+
+def is_picture(path: Path) -> bool:
+    return path.name.lower().endswith(PICTURE_ENDINGS)
 
 
 def read_image(path: Path, options: ReadOptions = DEFAULT_READING) -> Image:
-    """Read a volume file. Any axis after the third becomes channels."""
+    """Read a volume file or a picture. Any axis after the third becomes channels."""
     if not path.is_file():
         raise NnsegError(f"{path}: there is no such file. Check the path.")
+    if is_picture(path):
+        from nnseg.imaging.formats import picture
+
+        return picture.read(path)
     image = _format(path).read(path, options)
     _require_sound(image.grid, path)
     return image
 
 
-def read_mask(path: Path, options: ReadOptions = DEFAULT_READING) -> Mask:
+def read_mask(path: Path, options: ReadOptions = DEFAULT_READING, palette: Palette | None = None) -> Mask:
+    """`palette` gives the labels of a picture's colours. Without it, the file's own colours are numbered."""
+    if is_picture(path) and path.is_file():
+        from nnseg.imaging.formats import picture_mask
+
+        return picture_mask.read(path, options, palette)
     image = read_image(path, options)
     if segments := read_segments(path, image, options):
         return segments
@@ -66,11 +82,17 @@ def write_image(image: Image, path: Path) -> None:
 
 
 def write_mask(mask: Mask, path: Path) -> None:
-    write_image(Image(mask.labels[None], mask.grid), path)
+    if not is_picture(path):
+        write_image(Image(mask.labels[None], mask.grid), path)
+        return
+    from nnseg.imaging.formats import picture_mask
+
+    with atomic_path(path) as partial:
+        picture_mask.write(mask, partial)
 
 
 def _format(path: Path) -> ModuleType:
-    if not known_ending(path):
+    if known_ending(path) not in VOLUME_FORMATS:
         raise NnsegError(f"{path}: nnseg does not know this ending. Use one of {', '.join(VOLUME_FORMATS)}.")
     return import_module(f"nnseg.imaging.formats.{VOLUME_FORMATS[known_ending(path)]}")
 

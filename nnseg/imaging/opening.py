@@ -6,7 +6,7 @@ from pathlib import Path
 from nnseg.imaging.dicom.masks import DicomMask
 from nnseg.imaging.dicom.scanning import Scan, scan
 from nnseg.imaging.dicom.series import DicomSeries
-from nnseg.imaging.io import VOLUME_FORMATS, known_ending
+from nnseg.imaging.io import KNOWN_ENDINGS, known_ending
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.imaging.sources import ImageSource, MaskSource, VolumeFile
 from nnseg.imaging.walking import walk
@@ -52,7 +52,7 @@ def disc_folder(path: Path) -> Path:
 
 
 def nothing_found(path: Path, what: str, notes: list[str]) -> NnsegError:
-    formats = f"Check the path. nnseg reads DICOM, and files that end in {', '.join(VOLUME_FORMATS)}."
+    formats = f"Check the path. nnseg reads DICOM, and files that end in {', '.join(KNOWN_ENDINGS)}."
     return NnsegError(" ".join([f"{path}: it holds no {what}.", *notes[:5], formats]))
 
 

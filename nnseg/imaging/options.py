@@ -1,7 +1,10 @@
 """The user's answers to what a file leaves ambiguous."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
+
+from nnseg.runtime.errors import NnsegError
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,6 +24,8 @@ class ReadOptions:
         earlier one. "a|b" joins names, "*" stands for any text, and a final "?" lets one be absent.
     any_series
         Take a SEG or RTSTRUCT that was drawn on another series, if it lies on this one's slices.
+    mask_threshold
+        In mask pictures, take what is at least this bright as label 1. It is for JPEG and smoothed masks.
     """
 
     nifti_form: Literal["sform", "qform"] | None = None
@@ -28,6 +33,11 @@ class ReadOptions:
     series: tuple[str, ...] = ()
     structures: tuple[str, ...] = ()
     any_series: bool = False
+    mask_threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.mask_threshold is not None and not 0 < self.mask_threshold < math.inf:
+            raise NnsegError(f"--mask-threshold is {self.mask_threshold:g}. Give a brightness above 0, such as 128.")
 
 
 DEFAULT_READING = ReadOptions()

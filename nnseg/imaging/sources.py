@@ -1,6 +1,7 @@
 """Where an image or a mask comes from, before it is read."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -9,6 +10,7 @@ from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Image, Mask
 from nnseg.imaging.io import files_of, read_image, read_mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
+from nnseg.imaging.palette import Palette
 
 
 class Source(Protocol):
@@ -43,12 +45,13 @@ class MaskSource(Source, Protocol):
 
 @dataclass(frozen=True, slots=True)
 class VolumeFile:
-    """A NIfTI, NRRD or MHA file, as an image or as a mask."""
+    """A NIfTI, NRRD or MHA file or a picture, as an image or as a mask."""
 
     path: Path
     options: ReadOptions = DEFAULT_READING
     modality: str | None = None
     patient_key: str | None = None
+    palette: Callable[[], Palette] | None = field(default=None, compare=False)  # Shared with its data set.
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -58,7 +61,7 @@ class VolumeFile:
         return read_image(self.path, self.options)
 
     def read_mask(self, onto: Grid | None = None) -> Mask:
-        mask = read_mask(self.path, self.options)
+        mask = read_mask(self.path, self.options, self.palette() if self.palette else None)
         if onto is None:
             return mask
         if self.options.copy_geometry and mask.grid.shape == onto.shape:

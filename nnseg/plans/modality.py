@@ -11,6 +11,7 @@ from nnseg.runtime.errors import NnsegError, list_some
 
 # nnU-Net takes a channel's name as its way to normalise. Every other name means a z-score.
 _NNUNET_SCHEMES: Final = ("nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
+_COLOURS: Final = ("red", "green", "blue")
 _MODALITIES: Final = ("ct", "mr", "mri", "pet", "pt", "spect", "us", "cbct", "other", *_NNUNET_SCHEMES)
 
 
@@ -56,8 +57,15 @@ def choose_modalities(
             kind, reason = given[index % len(given)], "--modality says so"
         elif name and (names_bind or name.casefold() == "ct"):
             kind, reason = name, f"the data set names this channel '{name}'"
+        elif surveys[0].is_picture:
+            kind, reason = "a picture", "the files are pictures"
+            name = name or (
+                _COLOURS[index] if count == 3 and any(each.is_colour for each in surveys) else "grey" * (count == 1)
+            )
         else:
             kind, reason = _from_tags(surveys, index) or _from_intensities([each.spreads[index] for each in surveys])
+        if surveys[0].is_picture and kind.casefold() == "ct":
+            kind, reason = "a picture", "a picture of a CT slice holds no Hounsfield units"
         modalities.append(Modality(name or (kind if count == 1 else f"{kind} {index}"), kind, reason))
     return tuple(modalities)
 

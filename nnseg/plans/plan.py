@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from nnseg.datasets.labels import Label
+from nnseg.imaging.palette import Palette
 from nnseg.runtime.limits import MAX_LABELS
 from nnseg.runtime.stored import Stored, Value
 
@@ -59,6 +60,13 @@ class Configuration(Value):
     architecture: Architecture
 
 
+class Pictures(Value):
+    """Says that the data are pictures, whose spacing is one pixel."""
+
+    is_colour: bool  # The three channels are one picture's red, green and blue.
+    palette: Palette = Palette()
+
+
 class DataPlan(Value):
     """How scans and masks are read, the same for every configuration."""
 
@@ -68,10 +76,17 @@ class DataPlan(Value):
     # "ras" turns every scan so that its axes run superior, anterior and right. "stored" keeps the file's order.
     orientation: Literal["ras", "stored"] = "ras"
     transpose: tuple[int, int, int]  # Applied after the orientation, to put the coarsest axis first.
+    pictures: Pictures | None = None
 
     @property
     def has_regions(self) -> bool:
         return any(label.region for label in self.labels)
+
+    @property
+    def mask_values(self) -> tuple[int, ...]:
+        """Every number that a predicted mask can hold, 0 first."""
+        covered = (value for label in self.labels for value in (*label.covered, label.value))
+        return tuple(dict.fromkeys([0, *covered]))
 
     @property
     def output_count(self) -> int:

@@ -19,7 +19,7 @@ from nnseg.datasets.labels import Label
 from nnseg.plans.fingerprint import Fingerprint
 from nnseg.plans.modality import Modality
 from nnseg.plans.nnunet_format import configuration_from, data_plan_from
-from nnseg.plans.plan import Configuration, Plan
+from nnseg.plans.plan import Configuration, Pictures, Plan
 from nnseg.plans.presets import PRESETS, Preset
 from nnseg.runtime.errors import NnsegError
 
@@ -39,6 +39,7 @@ class Planner:
         *,
         ignore_label: int | None = None,
         preset: Preset = PRESETS["default"],
+        pictures: Pictures | None = None,
     ) -> Plan:
         # The planner only counts the labels, and users' names may repeat or be reserved.
         numbers = {"background": 0} | {f"label {number}": number for number in range(1, len(labels) + 1)}
@@ -54,8 +55,9 @@ class Planner:
             channel.model_copy(update={"name": modality.channel})
             for channel, modality in zip(data.channels, modalities, strict=True)
         )
+        own = {"channels": channels, "labels": tuple(labels), "ignore_label": ignore_label, "pictures": pictures}
         return Plan(
-            data=data.model_copy(update={"channels": channels, "labels": tuple(labels), "ignore_label": ignore_label}),
+            data=data.model_copy(update=own | ({"orientation": "stored"} if pictures else {})),
             configurations=_configurations(plans),
             network=preset.network,
         )

@@ -1,7 +1,7 @@
 """From an opened data set to everything that a project holds, before any of it is written."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,8 @@ from nnseg.plans.audit import Finding, audit
 from nnseg.plans.consistency import choose_labels, set_aside_misfits
 from nnseg.plans.fingerprint import Fingerprint, quantiles_per_case, take_fingerprint
 from nnseg.plans.modality import Modality, choose_modalities
+from nnseg.plans.pictures import channel_names, describe_pictures, with_channels
+from nnseg.plans.plan import Pictures
 from nnseg.plans.survey import Survey, survey_case
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.parallel import run_cases
@@ -35,6 +37,7 @@ class Examined:
     labels: tuple[Label, ...]
     fingerprint: Fingerprint
     findings: tuple[Finding, ...]
+    pictures: Pictures | None
 
     @property
     def training(self) -> list[Survey]:
@@ -42,12 +45,16 @@ class Examined:
         return [survey for survey in self.surveys if not is_test(survey.case.cohort)]
 
 
-def examine(dataset: Dataset, *, modalities: Sequence[str], on_progress: OnProgress) -> Examined:
+def examine(opened: Dataset, *, modalities: Sequence[str], on_progress: OnProgress) -> Examined:
     """Read every case once. If the data set as a whole cannot be used, one error lists all its problems."""
-    cases = dataset.found.cases
+    dataset, cases = opened, opened.found.cases
     quantile_count = quantiles_per_case(sum(not is_test(case.cohort) for case in cases))
     work = partial(survey_case, quantile_count=quantile_count, ignore_label=dataset.ignore_label)
     read, unreadable = run_cases(work, cases, stage="Reading cases", on_progress=on_progress)
+    pictures = describe_pictures(read, dataset.found)
+    if pictures:
+        read = [with_channels(survey, 3 if pictures.is_colour else 1) for survey in read]
+        dataset = replace(dataset, channel_names=channel_names(read, pictures, dataset.channel_names))
     surveys, misfits = set_aside_misfits(read, dataset)
     failures = tuple(sorted([*dataset.found.failures, *unreadable, *misfits], key=lambda failure: failure.case))
     training = [survey for survey in surveys if not is_test(survey.case.cohort)]
@@ -73,7 +80,7 @@ def examine(dataset: Dataset, *, modalities: Sequence[str], on_progress: OnProgr
     if problems or not (labels and fingerprint and chosen):
         raise refusal(dataset, problems, failures)
     return Examined(
-        dataset=dataset,
+        dataset=opened,
         surveys=tuple(surveys),
         failures=failures,
         patients=patients,
@@ -81,6 +88,7 @@ def examine(dataset: Dataset, *, modalities: Sequence[str], on_progress: OnProgr
         labels=labels,
         fingerprint=fingerprint,
         findings=audit(training, modalities=chosen, labels=labels, patients=patients),
+        pictures=pictures,
     )
 
 

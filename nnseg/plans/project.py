@@ -7,6 +7,7 @@ from typing import Final, Self
 
 from nnseg.datasets.case import Case
 from nnseg.datasets.cohorts import is_test
+from nnseg.datasets.colouring import with_palette
 from nnseg.datasets.folds import Split
 from nnseg.plans.fingerprint import Fingerprint
 from nnseg.plans.inventory import Inventory, hash_cases
@@ -73,8 +74,10 @@ class Project:
         hashes = hash_cases(dataset.found, on_progress)
         if changes := self.inventory.changes(dataset, hashes):
             raise DatasetChangedError(f"{path}: it has changed since it was planned ({'; '.join(changes)}). {again}")
+        pictures = self.plan.data.pictures
+        found = with_palette(dataset.found, lambda: pictures.palette) if pictures else dataset.found
         return tuple(
             PlannedCase(case, hashes[case.name].content, record.label_voxels, record.patient_number)
-            for case in dataset.found.cases
+            for case in found.cases
             if (record := self.inventory.cases.get(case.name)) and not is_test(case.cohort)
         )

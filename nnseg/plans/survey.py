@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nnseg.datasets.case import Case
 from nnseg.datasets.cohorts import is_test
+from nnseg.imaging.colours import without_repeats
 from nnseg.imaging.grid import Grid, Shape, bounding_box
 from nnseg.imaging.image import Image, Mask, count_labels
 from nnseg.imaging.nonzero import fill_nonfinite, nonzero_box
@@ -57,6 +58,8 @@ class Survey:
     foreground: tuple[Foreground | None, ...] = ()
     share_on_zeros: float = 0.0  # Of the labelled voxels, those where every channel is 0.
     notes: tuple[str, ...] = ()
+    is_picture: bool = False
+    is_colour: bool = False
 
     @property
     def name(self) -> str:
@@ -68,7 +71,7 @@ class Survey:
 
 
 def survey_case(case: Case, *, quantile_count: int, ignore_label: int | None) -> Survey:
-    raw = case.read_image()
+    raw = without_repeats(case.read_image())
     image = fill_nonfinite(raw, case.channels[0].path)
     _require_single_precision(image, case)
     order = AxisOrder.to_ras(image.grid)
@@ -89,6 +92,8 @@ def survey_case(case: Case, *, quantile_count: int, ignore_label: int | None) ->
         foreground=tuple(_foreground(values, quantile_count) for values in labelled),
         share_on_zeros=1 - float(labelled.any(axis=0).mean()) if labelled.size else 0.0,
         notes=image.notes + (mask.notes if mask else ()),
+        is_picture=raw.grid.is_picture,
+        is_colour=raw.is_colour,
     )
 
 

@@ -7,6 +7,8 @@ import psutil
 from nnseg.runtime.errors import NnsegError
 
 MAX_VOXELS: Final = 2**32
+MAX_PIXELS: Final = 2**30  # Of one picture.
+MAX_MASK_COLOURS: Final = 100  # In one picture.
 MAX_LABELS: Final = 1_000
 MAX_LABEL_VALUE: Final = 2**31 - 1
 MAX_FILES: Final = 5_000_000
@@ -22,6 +24,11 @@ def require_voxels_within_limit(count: int, what: object) -> None:
             f"{what}: {count:,} voxels is past the limit of {MAX_VOXELS:,}. "
             "Check that its size and spacing are right, or crop it."
         )
+
+
+def require_pixels_within_limit(count: int, what: object) -> None:
+    if count > MAX_PIXELS:
+        raise NnsegError(f"{what}: {count:,} pixels is past the limit of {MAX_PIXELS:,}. Cut it into tiles.")
 
 
 def require_labels_within_limit(count: int, what: object) -> None:

@@ -82,7 +82,12 @@ def plan(
 
         sections = data_sections(examined)
         made = planner.make_plan(
-            examined.fingerprint, examined.modalities, examined.labels, ignore_label=opened.ignore_label, preset=sizing
+            examined.fingerprint,
+            examined.modalities,
+            examined.labels,
+            ignore_label=opened.ignore_label,
+            preset=sizing,
+            pictures=examined.pictures,
         )
     with exclusive_folder(folder):
         chosen = _checked_folds(examined, own, inventory, folder)
@@ -151,8 +156,10 @@ def _earlier_splits(folder: Path) -> str:
 def _log(examined: Examined, folds: Folds) -> None:
     cohorts = Counter(survey.case.cohort for survey in examined.surveys)
     logger.info("Cohorts: %s.", list_some(f"{count} in '{cohort}'" for cohort, count in cohorts.items()))
-    for modality in examined.modalities:
-        logger.info("Modality: %s, because %s.", modality.kind, modality.reason)
+    for kind, reason in dict.fromkeys((modality.kind, modality.reason) for modality in examined.modalities):
+        logger.info("Modality: %s, because %s.", kind, reason)
+    if examined.pictures and (colours := examined.pictures.palette.describe()):
+        logger.info("%s", colours)
     logger.info("%s", folds.how)
     for note in examined.dataset.found.notes + folds.caveats:
         logger.warning("%s", note)
