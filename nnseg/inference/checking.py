@@ -66,7 +66,7 @@ def _sample(voxels: NDArray) -> NDArray:
 
 
 def _require_hounsfield(sample: NDArray, voxels: NDArray, known: Intensities, what: object) -> None:
-    if _is_8_bit(sample, known):
+    if _is_8_bit(sample, voxels, known):
         cause = "look like 8-bit grey levels"
     elif _is_shifted(sample, known):
         cause = "look like Hounsfield units plus 1024, with air near 0"
@@ -80,12 +80,15 @@ def _require_hounsfield(sample: NDArray, voxels: NDArray, known: Intensities, wh
     )
 
 
-def _is_8_bit(sample: NDArray, known: Intensities) -> bool:
-    """Soft tissue alone can lie within 0 to 255 HU too, but it is not cut off at 0 as a window's grey levels are."""
-    lowest, highest = sample.min(), sample.max()
-    if lowest < 0 or highest > 255.5 or lowest == highest or (known.min >= 0 and known.max == 255):
+def _is_8_bit(sample: NDArray, voxels: NDArray, known: Intensities) -> bool:
+    """Soft tissue alone can lie within 0 to 255 HU too, but it is not cut off at the ends as grey levels are."""
+    if sample.min() < 0 or sample.max() > 255.5 or (known.min >= 0 and known.max == 255):
         return False
-    if sample.dtype == np.uint8 or (lowest <= 5 and highest >= 250):
+    lowest, highest = np.nanmin(voxels), np.nanmax(voxels)
+    if lowest < 0 or highest > 255.5 or lowest == highest:
+        return False
+    is_lung_window = known.percentile_00_5 < -500 and highest > 215
+    if sample.dtype == np.uint8 or highest >= (250 if lowest <= 5 else 254.5) or is_lung_window:
         return True
     # Air lies just above 0, with little between it and the tissue. Voxels of exactly 0 may be padding.
     air, between = np.mean((sample > 0) & (sample <= 12)), np.mean((sample > 12) & (sample <= 40))
@@ -94,7 +97,7 @@ def _is_8_bit(sample: NDArray, known: Intensities) -> bool:
 
 def _is_shifted(sample: NDArray, known: Intensities) -> bool:
     """A true scan has air or fat, or else is soft tissue and bone, and bone has no peak where shifted tissue has."""
-    if known.min > -100 and known.percentile_99_5 > _SHIFTED_TISSUE[0]:  # The model may have learnt such values.
+    if known.percentile_00_5 > -100 and known.median > 600:  # The model was trained on such values itself.
         return False
     values = sample[sample > sample.min()]  # The lowest is often the padding around the field of view.
     if not values.size or np.mean(values < -150) > 0.001:

@@ -7,11 +7,14 @@ import torch
 
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Image
+from nnseg.imaging.io import read_image
 from nnseg.imaging.orientation import AxisOrder
 from nnseg.inference import tiling
 from nnseg.inference.card import RANKING_NAME, Ranking, weights_path
+from nnseg.inference.checking import check_intensities
 from nnseg.inference.model import Model
 from nnseg.networks.compute import choose_compute
+from nnseg.plans.plan import Intensities
 from nnseg.runtime.errors import NnsegError
 from tests.inference.makers import agreement, body_scan, random_network, save_model, small_card, smooth_scan, turned
 
@@ -92,6 +95,23 @@ def test_a_true_crop_without_air_passes(bone_share):
     hu = random.normal(60, 12, (1, 12, 20, 20))
     hu = np.where(random.random(hu.shape) < bone_share, random.uniform(150, 1400, hu.shape), hu).astype(np.int16)
     assert model_of(small_card()).predict(Image(hu, Grid.from_spacing(hu.shape[1:], spacing_mm=(2, 2, 2)))).notes == ()
+
+
+def test_real_lung_crops_pass_and_nearly_all_fail_once_shifted(shared_data):
+    known = Intensities(
+        mean=-317, median=-362, std=369, min=-1380, max=2355, percentile_00_5=-926, percentile_99_5=1548
+    )
+    card = small_card()
+    channel = card.data.channels[0].model_copy(update={"foreground": known})
+    card = card.model_copy(update={"data": card.data.model_copy(update={"channels": (channel,)})})
+    crops, refused = [read_image(path) for path in sorted((shared_data / "lung_nodules" / "images").iterdir())[::5]], 0
+    for crop in crops:
+        check_intensities(crop, card, "crop")
+        try:
+            check_intensities(with_voxels(crop, crop.voxels + 1024), card, "crop")
+        except NnsegError:
+            refused += 1
+    assert refused >= 0.95 * len(crops)
 
 
 def test_an_outlying_spacing_is_a_note_and_an_absurd_one_fails():
