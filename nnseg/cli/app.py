@@ -25,23 +25,29 @@ COMMANDS: Final = {
     "export": "Write a model as an nnU-Net results folder.",
 }
 
-app = App(
-    name="nnseg",
-    help="Segment and detect in CT and MR scans. For research, not diagnosis.",
-    help_epilogue="Add --verbose for details. Exit status: 0 all done, 1 some cases failed, 2 nothing done.",
-    version=lambda: version("nnseg"),
-    default_parameter=Parameter(negative_iterable=()),
-    result_action="return_value",
-    exit_on_error=False,
-)
-for position, (name, summary) in enumerate(COMMANDS.items()):
-    app.command(f"nnseg.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+
+def _build_app(chosen: str | None) -> App:
+    app = App(
+        name="nnseg",
+        help="Segment and detect in CT and MR scans. For research, not diagnosis.",
+        help_epilogue="Add --verbose for details. Exit status: 0 all done, 1 some cases failed, 2 nothing done.",
+        version=lambda: version("nnseg"),
+        default_parameter=Parameter(negative_iterable=()),
+        result_action="return_value",
+        exit_on_error=False,
+    )
+    for position, (name, summary) in enumerate(COMMANDS.items()):
+        # A summary spares importing the command, but would hide its own help.
+        app.command(f"nnseg.cli.{name}:{name}", name=name, help=None if name == chosen else summary, sort_key=position)
+    return app
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
+    words = [word for word in arguments if word != "--verbose"]
+    app = _build_app(next(iter(words), None))
     try:
-        return run_command(lambda: app([word for word in arguments if word != "--verbose"]), "--verbose" in arguments)
+        return run_command(lambda: app(words), "--verbose" in arguments)
     except CycloptsError:
         return 2
 

@@ -25,6 +25,8 @@ def train(
     as_planned: _Switch = False,
     start_from: Path | None = None,
     patience: float | None = None,
+    ensemble: _Switch = False,
+    per: Literal["case", "lesion"] = "case",
     tensorboard: _Switch = False,
     overwrite: _Switch = False,
     device: str = "auto",
@@ -61,6 +63,10 @@ def train(
         Fine-tune this nnseg model, or nnU-Net results folder or checkpoint.
     patience
         Wind down early when validation has not improved for this share of the run, such as 0.2.
+    ensemble
+        Also score the mean of the project's two best models, and rank it with them.
+    per
+        Tune the volume filter on the total volume of a case, or on each lesion.
     tensorboard
         Write TensorBoard logs under PROJECT/runs.
     overwrite
@@ -86,6 +92,8 @@ def train(
             as_planned=as_planned,
             start_from=start_from,
             patience=patience,
+            ensemble=ensemble,
+            per=per,
             tensorboard=tensorboard,
             overwrite=overwrite,
             device=device,
@@ -94,10 +102,11 @@ def train(
             on_progress=on_progress,
         )
     for model in trained.models:
-        say(f"{model.name}: {model.steps:,} steps for each fold, in {spell_duration(model.seconds)} of training.")
+        length = f"{model.steps:,} steps for each fold, in {spell_duration(model.seconds)} of training"
+        say(f"{model.name}: {length if model.steps else 'the mean of two models'}.")
         if model.validation_dice is not None:
             say(f"  Validation Dice {model.validation_dice:.4f}, over {model.validation_cases} case(s).")
         for note in model.notes:
             say(f"  {note}")
-        say(f"  See {model.folder / 'report.html'}")
+        say(f"  Wrote {model.folder}")
     return exit_status(done=len(trained.models), failures=trained.failures)

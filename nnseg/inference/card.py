@@ -20,6 +20,8 @@ Fold = int | Literal["all"]
 CARD_NAME: Final = "model.json"
 WEIGHTS_NAME: Final = "weights.safetensors"
 RANKING_NAME: Final = "ranking.json"
+FIRST_STAGE_NAME: Final = "first_stage"
+PARTNER_NAME: Final = "partner"
 
 _MOST_DEPTH: Final = 64
 _MOST_FEATURES: Final = 8192
@@ -36,6 +38,12 @@ class ModelCard(Stored):
     network: str
     mirror_axes: tuple[NonNegativeInt, ...] = ()  # The axes of the patch that training mirrored.
     postprocessing: Steps = Steps()
+    has_first_stage: bool = False  # A cascade: the model in `first_stage/` segments the scan first.
+    has_partner: bool = False  # An ensemble: probabilities are averaged with those of the model in `partner/`.
+
+    @property
+    def input_channels(self) -> int:
+        return len(self.data.channels) + self.has_first_stage * (len(self.data.mask_values) - 1)
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:

@@ -9,7 +9,17 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from nnseg.inference.card import CARD_NAME, RANKING_NAME, WEIGHTS_NAME, Fold, ModelCard, Ranking, weights_path
+from nnseg.inference.card import (
+    CARD_NAME,
+    FIRST_STAGE_NAME,
+    PARTNER_NAME,
+    RANKING_NAME,
+    WEIGHTS_NAME,
+    Fold,
+    ModelCard,
+    Ranking,
+    weights_path,
+)
 from nnseg.inference.nnunet.importing import open_results
 from nnseg.inference.stored_model import StoredModel, choose_folds
 from nnseg.runtime.errors import NnsegError, list_some
@@ -35,8 +45,26 @@ def open_model(
         return open_results(path, folds=folds, checkpoint=checkpoint, trust_trainer=trust_trainer)
     if checkpoint:
         raise NnsegError(f"{path}: only nnU-Net's models have checkpoints to choose from. Leave out --checkpoint.")
+    return _read_model(path, folds, parts=(PARTNER_NAME, FIRST_STAGE_NAME))
+
+
+def _read_model(path: Path, folds: Sequence[Fold] | None, parts: tuple[str, ...]) -> StoredModel:
+    """A part may have only the `parts` that follow its own name, so models nest two deep at most."""
     card, chosen = ModelCard.load(path / CARD_NAME), choose_folds(_finished_folds(path), folds, path)
-    return StoredModel(str(path), card, {fold: _read_weights(weights_path(path, fold)) for fold in chosen})
+
+    def read_part(name: str) -> StoredModel:
+        part = _read_model(path / name, chosen, parts[parts.index(name) + 1 :]) if name in parts else None
+        if part is None or part.card.data != card.data:
+            raise NnsegError(f"{path / name}: it does not belong to the model around it. Copy the model again.")
+        return part
+
+    return StoredModel(
+        str(path),
+        card,
+        {fold: _read_weights(weights_path(path, fold)) for fold in chosen},
+        read_part(FIRST_STAGE_NAME) if card.has_first_stage else None,
+        read_part(PARTNER_NAME) if card.has_partner else None,
+    )
 
 
 def _finished_folds(model_folder: Path) -> list[str]:

@@ -16,10 +16,13 @@ from torch import Tensor, nn
 from nnseg.datasets.finding import find_images
 from nnseg.imaging.image import Image, Mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
+from nnseg.inference.blending import blend
 from nnseg.inference.card import Fold, ModelCard
+from nnseg.inference.cascade import Guided, prepare_guide
 from nnseg.inference.checking import check_intensities, require_dimensions, spacing_notes
 from nnseg.inference.ensemble import Ensemble
 from nnseg.inference.loading import open_model
+from nnseg.inference.stored_model import StoredModel
 from nnseg.inference.tiling import Tiling, stream_logits
 from nnseg.networks.compute import Compute, Precision, choose_compute
 from nnseg.preprocessing.pipeline import Prepared, prepare
@@ -30,17 +33,24 @@ from nnseg.runtime.limits import require_memory
 logger = logging.getLogger(__name__)
 
 _BATCH_VOXELS: Final = {"cpu": 2**18, "mps": 2**21, "cuda": 2**22}
-_LIVE_FEATURE_MAPS: Final = (
-    5  # At the finest stage: the skip, the upsampled map, their join, and a convolution's output.
-)
+# At the finest stage: the skip, the upsampled map, their join, and a convolution's output.
+_LIVE_FEATURE_MAPS: Final = 5
 
 
 class Model:
     """`networks` are the folds whose logits are averaged. They are put on the device, and in evaluation mode."""
 
-    def __init__(self, card: ModelCard, networks: Sequence[nn.Module], compute: Compute) -> None:
-        self.card, self.compute = card, compute
-        self.networks = tuple(compute.place(network).eval() for network in networks)
+    def __init__(
+        self,
+        card: ModelCard,
+        networks: Sequence[nn.Module],
+        compute: Compute,
+        first_stage: "Model | None" = None,
+        partner: "Model | None" = None,
+    ) -> None:
+        self.card, self.compute, self.first_stage, self.partner = card, compute, first_stage, partner
+        guided = (Guided(network, card.data) if first_stage else network for network in networks)
+        self.networks = tuple(compute.place(network).eval() for network in guided)
         self._patch = (1, *card.configuration.patch_size)[-3:]
         self._batch_size = max(1, _BATCH_VOXELS[compute.device.type] // math.prod(self._patch))
         self._one_scan = threading.Lock()
@@ -59,7 +69,12 @@ class Model:
         """Load a project's best model, one model's folder, or an nnU-Net results folder or zip. It runs no code."""
         compute = choose_compute(device, precision)
         stored = open_model(Path(path), folds=folds, checkpoint=checkpoint, trust_trainer=trust_trainer)
-        return cls(stored.card, stored.build_networks(), compute)
+        return cls.of(stored, compute)
+
+    @classmethod
+    def of(cls, stored: StoredModel, compute: Compute) -> Self:
+        parts = (part and cls.of(part, compute) for part in (stored.first_stage, stored.partner))
+        return cls(stored.card, stored.build_networks(), compute, *parts)
 
     def predict(
         self,
@@ -71,8 +86,9 @@ class Model:
         options: ReadOptions = DEFAULT_READING,
     ) -> Mask:
         """Return the mask on the scan's own grid. `raw` skips post-processing; `check` is of its intensities."""
-        prepared = self.prepare(image, check=check, options=options)
-        mask = self.segment(prepared, mirror_axes=self.mirror_axes(mirror))
+        mirror = self.mirrors(mirror)
+        prepared = self.prepare(image, mirror=mirror, check=check, options=options)
+        mask = self.segment(prepared, mirror=mirror)
         return mask if raw else self.card.postprocessing.apply(mask)
 
     def predict_probabilities(
@@ -84,24 +100,29 @@ class Model:
         options: ReadOptions = DEFAULT_READING,
     ) -> Image:
         """Return a channel for the background and one for each label, or else one for each region."""
-        prepared = self.prepare(image, check=check, options=options)
+        mirror = self.mirrors(mirror)
+        prepared = self.prepare(image, mirror=mirror, check=check, options=options)
         shape = (self.card.data.output_count, *prepared.placement.grid.shape)
         require_memory(4 * math.prod(shape), f"the probabilities of {prepared.source}")
         probabilities = np.zeros(shape, np.float32)
-        self.segment(prepared, mirror_axes=self.mirror_axes(mirror), probabilities=probabilities)
+        self.segment(prepared, mirror=mirror, probabilities=probabilities)
         return Image(probabilities, prepared.placement.grid, prepared.notes)
 
-    def mirror_axes(self, mirror: bool | None) -> tuple[int, ...]:
-        """Return the axes to mirror: those that training mirrored, unless `mirror` is False."""
-        if mirror and not self.card.mirror_axes:
+    def mirrors(self, mirror: bool | None) -> bool:
+        """Return whether to mirror, along the axes that training mirrored: yes, unless `mirror` is False."""
+        can = bool(self.card.mirror_axes) or any(
+            part.mirrors(None) for part in (self.first_stage, self.partner) if part
+        )
+        if mirror and not can:
             logger.warning("Not mirroring: the model was trained without it, so mirror images would spoil its masks.")
-        return () if mirror is False else self.card.mirror_axes
+        return can and mirror is not False
 
     def prepare(
         self,
         image: Image | str | Path,
         *,
         what: object = "the image",
+        mirror: bool = True,
         check: bool = True,
         options: ReadOptions = DEFAULT_READING,
     ) -> Prepared:
@@ -111,28 +132,33 @@ class Model:
         require_dimensions(image, self.card, what)
         prepared = prepare(image, self.card.data, self.card.configuration, what)
         notes = spacing_notes(image, self.card) + (check_intensities(image, self.card, what) if check else [])
-        return replace(prepared, notes=(*prepared.notes, *notes))
+        if first := self.first_stage:
+            mask = first.segment(first.prepare(image, what=what, check=False), mirror=mirror)
+            guide = prepare_guide(mask, prepared, self.card.data)
+            prepared = replace(prepared, voxels=np.concatenate([prepared.voxels, guide], dtype=np.float32))
+        partner = self.partner and self.partner.prepare(image, what=what, mirror=mirror, check=False)
+        return replace(prepared, notes=(*prepared.notes, *notes), partner=partner)
 
     def segment(
         self,
         prepared: Prepared,
         *,
-        mirror_axes: tuple[int, ...],
+        mirror: bool,
         probabilities: NDArray[np.float32] | None = None,
         on_share: Callable[[float], None] = lambda share: None,
     ) -> Mask:
         """Return the mask before post-processing, and fill `probabilities`: (output, *grid) zeros."""
-        tiling, data = Tiling(prepared.voxels.shape[1:], self._patch), self.card.data
-        voxels, is_2d = torch.from_numpy(prepared.voxels), len(self.card.configuration.patch_size) == 2
+        data, mirror_axes = self.card.data, self.card.mirror_axes if mirror else ()
         with self._one_scan:
-            require_memory(self._host_bytes(prepared, tiling, mirror_axes), prepared.source)
             for batch_size, device in self._ever_smaller_pieces():
-                ensemble = Ensemble(self.networks, self.compute, is_2d, mirror_axes, batch_size)
-                planes = stream_logits(
-                    voxels, tiling, ensemble, batch_size=batch_size, device=device, on_share=on_share
-                )
+                planes = self._stream(prepared, mirror, batch_size, device, on_share)
+                placement = prepared.placement
+                if self.partner and prepared.partner:
+                    others = self.partner._stream(prepared.partner, mirror, batch_size, device, lambda share: None)
+                    members = (planes, placement), (others, prepared.partner.placement)
+                    planes, placement = blend(members, data.has_regions)
                 try:
-                    labels = restore(_finite(planes, prepared.source), prepared.placement, data, probabilities)
+                    labels = restore(planes, placement, data, probabilities)
                 except RuntimeError as error:
                     if not _is_out_of_memory(error):
                         raise
@@ -146,9 +172,20 @@ class Model:
             f"{prepared.source}: one tile needs about {size_gb:.1f} GB of memory, and does not fit. {cure}."
         )
 
+    def _stream(
+        self, prepared: Prepared, mirror: bool, most: int, device: torch.device, on_share: Callable[[float], None]
+    ) -> Iterator[Tensor]:
+        tiling, mirror_axes = Tiling(prepared.voxels.shape[1:], self._patch), self.card.mirror_axes if mirror else ()
+        require_memory(self._host_bytes(prepared, tiling, mirror_axes), prepared.source)
+        is_2d, batch_size = len(self.card.configuration.patch_size) == 2, min(most, self._batch_size)
+        ensemble = Ensemble(self.networks, self.compute, is_2d, mirror_axes, batch_size)
+        voxels = torch.from_numpy(prepared.voxels)
+        planes = stream_logits(voxels, tiling, ensemble, batch_size=batch_size, device=device, on_share=on_share)
+        return _finite(planes, prepared.source)
+
     def _ever_smaller_pieces(self) -> Iterator[tuple[int, torch.device]]:
-        """Yield batch sizes, each with the device that holds the sums of the tiles."""
-        batch_size, device = self._batch_size, self.compute.device
+        """Yield the largest batch sizes, each with the device that holds the sums of the tiles."""
+        batch_size, device = max(model._batch_size for model in (self, self.partner) if model), self.compute.device
         while batch_size > 1:
             yield batch_size, device
             batch_size = max(1, batch_size // 4)

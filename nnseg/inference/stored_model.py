@@ -23,6 +23,8 @@ class StoredModel:
     source: str  # Where it lies, for messages.
     card: ModelCard
     folds: Mapping[Fold, Mapping[str, Tensor]]
+    first_stage: "StoredModel | None" = None
+    partner: "StoredModel | None" = None
 
     def build_networks(self) -> list[nn.Module]:
         return [self._build(weights, f"{self.source}, fold {fold}") for fold, weights in self.folds.items()]
@@ -33,13 +35,14 @@ class StoredModel:
             # A checkpoint lists one tensor under several names.
             for tensor in {weights[key].data_ptr(): weights[key] for key in sorted(weights)}.values():
                 digest.update(tensor.detach().float().contiguous().numpy().data)
-        return hash_text(self.card.model_dump_json(), digest.hexdigest())
+        parts = (part.content_hash() for part in (self.first_stage, self.partner) if part)
+        return hash_text(self.card.model_dump_json(), digest.hexdigest(), *parts)
 
     def _build(self, weights: Mapping[str, Tensor], what: str) -> nn.Module:
         card, data = self.card, self.card.data
         with _Unfilled(sum(tensor.untyped_storage().nbytes() for tensor in weights.values()), what):
             network = build_network(
-                card.network, card.configuration, input_channels=len(data.channels), output_count=data.output_count
+                card.network, card.configuration, input_channels=card.input_channels, output_count=data.output_count
             )
         load_weights(network, weights, what)
         return network

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from nnseg.imaging.units import Units
 from nnseg.datasets.labels import Label
 from nnseg.imaging.palette import Palette
 from nnseg.runtime.limits import MAX_LABELS
@@ -77,6 +78,10 @@ class DataPlan(Value):
     orientation: Literal["ras", "stored"] = "ras"
     transpose: tuple[int, int, int]  # Applied after the orientation, to put the coarsest axis first.
     pictures: Pictures | None = None
+
+    @property
+    def units(self) -> Units:
+        return Units(in_pixels=self.pictures is not None)
 
     @property
     def has_regions(self) -> bool:

@@ -38,6 +38,7 @@ class Prepared:
     placement: Placement
     notes: tuple[str, ...]
     source: object  # What to name in a message.
+    partner: "Prepared | None" = None  # The same scan, for the other model of an ensemble.
 
 
 def prepare(image: Image, data: DataPlan, configuration: Configuration, what: object = "the image") -> Prepared:

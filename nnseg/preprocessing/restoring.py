@@ -49,6 +49,13 @@ def restore(planes: Iterable[Tensor], placement: Placement, data: DataPlan, prob
     return labels
 
 
+def resized_planes(planes: Iterable[Tensor], placement: Placement) -> Iterator[Tensor]:
+    """Yield the logits of each plane of the scan's own grid, as `placement.view` shows it."""
+    depths, rows, columns = placement.backward.taps()
+    for z, (lower, upper) in enumerate(_neighbours((_Plane(each, False) for each in planes), depths)):
+        yield resize_logits(torch.lerp(lower.logits, upper.logits, float(depths.fraction[z])), (rows, columns))
+
+
 def resize_logits(logits: Tensor, taps: Sequence[Taps]) -> Tensor:
     for axis, each in enumerate(taps):
         if len(each.lower) != logits.shape[axis]:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from nnseg.networks.compute import Compute
+from nnseg.networks.team import Team
 from nnseg.trainers.optimisers import build_optimisers
 from nnseg.trainers.recipe import Recipe
-from nnseg.trainers.team import Team
 
 
 class Batch(Protocol):

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Final
 
+from nnseg.networks.team import Team
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.parallel import map_ahead
 from nnseg.trainers.interrupts import deferring_interrupts
 from nnseg.trainers.learner import Batch, Learner, Task
 from nnseg.trainers.length import Length
 from nnseg.trainers.state import Point, Standing, load_checkpoint, read_standing, save_checkpoint
-from nnseg.trainers.team import Team
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def run_training(run: "Run", task: Task, length: Length, on_step: Callable[[Stan
         while run.standing.progress < 1:
             run.take_step(task, next(batches), length)
             on_step(run.standing)
-            if run.team.highest(interrupted.is_set())[0]:
+            if any(run.team.gather(interrupted.is_set())):
                 run.save()
                 logger.info("Stopped and saved. The same command goes on from here.")
                 raise KeyboardInterrupt
@@ -60,7 +60,7 @@ class Run:
         before = self.standing
         self._note_loss(self.learner.take_step(task, batch, before.progress), tuple(batch.cases))
         progress = max(length.progress(before.step + 1), before.progress + before.least_pace)
-        (progress,) = self.team.highest(min(progress, 1.0))
+        progress = max(self.team.gather(min(progress, 1.0)))
         now_s = time.monotonic()
         seconds, self._clock_s = before.seconds + now_s - self._clock_s, now_s
         self.standing = before.model_copy(update={"step": before.step + 1, "progress": progress, "seconds": seconds})

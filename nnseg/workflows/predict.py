@@ -12,13 +12,13 @@ from nnseg.datasets.inputs import open_scans
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.inference.batch.folder import OutputFolder, Receipt
 from nnseg.inference.batch.running import Batch, Done, MaskFormat, Settings
-from nnseg.inference.batch.sharing import Team, joined_team
 from nnseg.inference.batch.tables import LESION_COLUMNS, RESULT_COLUMNS, lesion_rows, result_rows
 from nnseg.inference.card import Fold
 from nnseg.inference.loading import open_model
 from nnseg.inference.model import Model
 from nnseg.inference.stored_model import StoredModel
 from nnseg.networks.compute import Precision, choose_compute
+from nnseg.networks.team import Team, joined_team
 from nnseg.postprocessing.steps import Steps
 from nnseg.reports.prediction import write_prediction_page
 from nnseg.runtime.errors import Failure, NnsegError, list_some
@@ -71,9 +71,9 @@ def predict(
     compute = choose_compute(device, precision)
     stored = open_model(Path(model), folds=folds, checkpoint=checkpoint, trust_trainer=trust_trainer)
     found = _find_scans(inputs, scans, folder, options)
-    loaded = Model(stored.card, stored.build_networks(), compute)
+    loaded = Model.of(stored, compute)
     settings = Settings(
-        mirror_axes=loaded.mirror_axes(mirror),
+        mirror=loaded.mirrors(mirror),
         steps=Steps() if raw else stored.card.postprocessing,
         format=format,
         probabilities=probabilities,
@@ -113,7 +113,7 @@ def _names(found: Found) -> list[str]:
 
 
 def _describe(stored: StoredModel, batch: Batch, raw: bool) -> list[str]:
-    card, axes = stored.card, len(batch.settings.mirror_axes)
+    card, axes = stored.card, len(stored.card.mirror_axes) * batch.settings.mirror
     mirroring = f"mirrored along {axes} {'axis' if axes == 1 else 'axes'}" if axes else "not mirrored"
     steps = "; ".join(card.postprocessing.describe()) or "none"
     facts = [
@@ -121,6 +121,8 @@ def _describe(stored: StoredModel, batch: Batch, raw: bool) -> list[str]:
         f"{mirroring}, on {batch.model.compute}.",
         f"Post-processing{', skipped on request' if raw else ''}: {steps}.",
     ]
+    if partner := stored.partner:
+        facts.append(f"Its probabilities are averaged with {partner.card.network}, {partner.card.configuration_name}.")
     if not batch.settings.steps.min_volume_mm3:
         facts.append("With no volume cut, any labelled voxel makes a case positive.")
     if card.data.orientation == "stored":

@@ -4,34 +4,38 @@ import itertools
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Final
 
 from pydantic import ValidationError
 
+from nnseg.evaluation.lesions import Per
 from nnseg.inference.card import Fold
 from nnseg.networks.catalogue import require_known_network
 from nnseg.networks.compute import Compute, Precision, choose_compute
+from nnseg.networks.team import Team, joined_team
 from nnseg.plans.plan import Plan
 from nnseg.plans.project import Project
 from nnseg.runtime.errors import Failure, NnsegError
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.stored import describe_invalid
 from nnseg.tasks.segmentation.concluding import TrainedModel, conclude, rank_models
+from nnseg.tasks.segmentation.ensembling import try_ensemble
 from nnseg.tasks.segmentation.fold import train_fold
+from nnseg.tasks.segmentation.guides import CASCADE, FIRST_STAGE, FirstStage
 from nnseg.tasks.segmentation.model_run import ModelRun
 from nnseg.tasks.segmentation.session import Session
 from nnseg.tasks.segmentation.starting import StartingModel
 from nnseg.trainers.budget import Budget
 from nnseg.trainers.recipe import Recipe, find_recipe
 from nnseg.trainers.settings import Settings
-from nnseg.trainers.team import Team, join_team
 from nnseg.trainers.watching import require_tensorboard
 
 logger = logging.getLogger(__name__)
 
 _REPORT_S: Final = 2.5  # Kept back from the budget for the page and the kernels that only validation uses.
+_ENSEMBLE_SHARE: Final = 0.1  # Kept back for validating the ensemble.
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,8 @@ def train(
     as_planned: bool = False,
     start_from: str | Path | None = None,
     patience: float | None = None,
+    ensemble: bool = False,
+    per: Per = "case",
     tensorboard: bool = False,
     overwrite: bool = False,
     device: str = "auto",
@@ -71,7 +77,7 @@ def train(
     if tensorboard:
         require_tensorboard()
     begun, compute = Budget.of(-spent_s), choose_compute(device, precision)
-    with join_team(compute.device) as team, ExitStack() as held:
+    with joined_team(compute.device) as team, ExitStack() as held:
         if not team.leads:
             return _follow(compute, team)
         opened = Project.open(project)
@@ -85,6 +91,7 @@ def train(
             on_progress=on_progress,
             start=start,
             overwrite=overwrite,
+            per=per,
             tensorboard=tensorboard,
         )
         chosen = session.choose_folds(folds)
@@ -98,17 +105,33 @@ def train(
             "seed": seed,
             "patience": patience,
         }
-        runs = [ModelRun(session, _settings(*variant, shared), chosen) for variant in variants]
+        runs = _runs(session, [_settings(*variant, shared) for variant in variants], chosen, FIRST_STAGE in configs)
         for run in runs:
             held.enter_context(run.holding_folds())
             run.require_nothing_lost()
         # Time that earlier runs of this command trained for is not spent again.
         share_left = sum(run.work_left() for run in runs) / len(runs) / len(chosen)
+        share_left *= 1 - _ENSEMBLE_SHARE * ensemble
         models = _train_all(runs, begun.less(-budget_s * share_left) if budget_s else Budget())
-        team.from_leader(None)
+        team.gather(None)  # No more jobs.
         order = rank_models(session)
+        if ensemble and (together := try_ensemble(session, order)):
+            models, order = [*models, together], rank_models(session)
     models.sort(key=lambda model: (*order, model.name).index(model.name))
-    return Trained(tuple(models), tuple(dict.fromkeys(failure for run in runs for failure in run.failures)))
+    return Trained(tuple(models), tuple(dict.fromkeys(session.failures)))
+
+
+def _runs(session: Session, variants: Sequence[Settings], folds: Sequence[Fold], asks_lowres: bool) -> list[ModelRun]:
+    """A first stage that only a cascade asks for is trained on just the folds that it lacks."""
+    runs: dict[tuple[str, str], ModelRun] = {}
+    for settings in variants:
+        run = ModelRun(session, settings, folds)
+        if settings.configuration == FIRST_STAGE and not asks_lowres:
+            run = replace(run, folds=[fold for fold in folds if fold not in run.current_records()])
+        if settings.configuration == CASCADE:
+            run = replace(run, first_stage=FirstStage(runs[FIRST_STAGE, settings.network].folder))
+        runs[settings.configuration, settings.network] = run
+    return [run for run in runs.values() if run.folds]
 
 
 def _train_all(runs: Sequence[ModelRun], budget: Budget) -> list[TrainedModel]:
@@ -121,7 +144,7 @@ def _train_all(runs: Sequence[ModelRun], budget: Budget) -> list[TrainedModel]:
 
 
 def _follow(compute: Compute, team: Team) -> Trained:
-    while job := team.from_leader(None):
+    while job := team.gather(None)[0]:
         train_fold(job, compute, team, lambda standing: None)
     return Trained()
 
@@ -144,7 +167,8 @@ def _variants(
         require_known_network(network)
         if start and network != start.stored.card.network:
             raise NnsegError(f"{start.stored.source}: it is a {start.stored.card.network}. Leave out --network.")
-    return list(dict.fromkeys(itertools.product(configs, networks)))
+    staged = (stage for config in configs for stage in ((FIRST_STAGE, CASCADE) if config == CASCADE else (config,)))
+    return list(dict.fromkeys(itertools.product(staged, networks)))
 
 
 def _settings(configuration: str, network: str, shared: dict[str, Any]) -> Settings:

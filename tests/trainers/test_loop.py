@@ -8,13 +8,13 @@ from safetensors.torch import load_file
 from torch import nn
 
 from nnseg.networks.compute import choose_compute
+from nnseg.networks.team import Team
 from nnseg.runtime.errors import NnsegError
 from nnseg.trainers.learner import Learner
 from nnseg.trainers.length import Steps, Timed
 from nnseg.trainers.loop import Run, run_training
 from nnseg.trainers.recipe import RECIPES
 from nnseg.trainers.state import read_standing
-from nnseg.trainers.team import Team
 
 
 @dataclass

@@ -181,6 +181,33 @@ def test_ignored_voxels_are_not_learnt_as_a_label(plan, tmp_path):
     assert np.unique(nib.load(next((model.folder / "validation").iterdir())).dataobj).tolist() == [0, 1]
 
 
+def test_a_cascade_trains_its_first_stage_and_carries_it_along(project, tmp_path):
+    plan = json.loads((project / "plan.json").read_text())
+    full = plan["configurations"]["3d_fullres"]
+    coarse = full | {"spacing_mm": [1.5 * step_mm for step_mm in full["spacing_mm"]]}
+    plan["configurations"] |= {"3d_lowres": coarse, "3d_cascade_fullres": full}
+    (project / "plan.json").write_text(json.dumps(plan))
+    trained = train(project, configs=["3d_cascade_fullres"], folds=[0], steps=30)
+    models = {model.configuration: model for model in trained.models}
+    cascade = models["3d_cascade_fullres"]
+    assert models.keys() == {"3d_lowres", "3d_cascade_fullres"} and cascade.validation_dice > 0.85
+    shutil.rmtree(models["3d_lowres"].folder)
+    mask = next((cascade.folder / "validation").iterdir())
+    predicted = Model.load(cascade.folder).predict(tmp_path / "data" / "images" / mask.name, raw=True)
+    np.testing.assert_array_equal(predicted.labels.T, nib.load(mask).dataobj)
+    assert run(["export", str(cascade.folder), "--to", "nnunet", "-o", str(tmp_path / "out")]) == 2
+
+
+def test_an_ensemble_gives_the_mean_probabilities_and_is_ranked(project, tmp_path):
+    models = train(project, configs=["2d", "3d_fullres"], folds=[0], steps=10, ensemble=True).models
+    assert [model.validation_dice for model in models] == sorted(model.validation_dice for model in models)[::-1]
+    assert Model.load(project).card.has_partner == ("+" in models[0].name)
+    image, by_length = tmp_path / "data" / "images" / "c0.nii.gz", sorted(models, key=lambda model: len(model.name))
+    flat, deep, both = (Model.load(model.folder).predict_probabilities(image).voxels for model in by_length)
+    np.testing.assert_allclose(both, (flat + deep) / 2, atol=1e-5)
+    assert run(["predict", str(by_length[-1].folder), str(image), "-o", str(tmp_path / "out")]) == 0
+
+
 def test_two_processes_learn_what_one_does(project, tmp_path):
     alone = shutil.copytree(project, tmp_path / "alone")
     options = ["--fold", "0", "--steps", "3", "--recipe", "nnunet", "--device", "cpu", "--precision", "fp32"]

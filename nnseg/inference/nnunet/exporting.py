@@ -57,6 +57,8 @@ def write_results(stored: StoredModel, folder: Path) -> Differences:
 
 
 def trainer_name(card: ModelCard) -> str:
+    if card.has_first_stage or card.has_partner:
+        raise NnsegError("A cascade or an ensemble is not one nnU-Net results folder. Export one of the other models.")
     if card.network in NETWORK_CLASSES:
         return "nnUNetTrainer" if card.mirror_axes else "nnUNetTrainerNoMirroring"
     for trainer, network in UMAMBA_TRAINERS.items():

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from nnseg.datasets.case import Case
 from nnseg.imaging.grid import Box
 from nnseg.plans.plan import Configuration, DataPlan
+from nnseg.preprocessing.indices import as_indices
 from nnseg.preprocessing.pipeline import prepare, prepare_labels
 from nnseg.runtime.files import atomic_path
 from nnseg.runtime.hashing import hash_text
-from nnseg.tasks.segmentation.targets import stored_labels
 
 _LAYOUT_VERSION: Final = "1"
 _PLACES_FOR_EACH_LABEL: Final = 2_000
@@ -23,10 +23,14 @@ _PLACES_FOR_EACH_LABEL: Final = 2_000
 class CachedCase:
     name: str
     stem: Path
+    guide: Path | None = None  # In a cascade, the first stage's mask, shaped like `labels`.
 
     def array(self, part: str) -> NDArray:
         """`image` is (channel, z, y, x) and `labels` (1, z, y, x). Rows of `places` are a label and its z, y, x."""
         return np.load(self.path(part), mmap_mode="r")
+
+    def masks(self) -> list[NDArray]:
+        return [self.array("labels"), *([np.load(self.guide, mmap_mode="r")] if self.guide else [])]
 
     def path(self, part: str) -> Path:
         return self.stem.with_suffix(f".{part}.npy")
@@ -44,8 +48,8 @@ def cache_case(case: Case, stem: Path, data: DataPlan, configuration: Configurat
         return cached
     image = case.read_image()
     prepared = prepare(image, data, configuration, case.name)
-    labels = _as_indices(prepare_labels(case.read_mask(image.grid), prepared), data)
-    places = _sample_places(labels, [index for index, value in enumerate(stored_labels(data)) if value > 0])
+    labels = as_indices(prepare_labels(case.read_mask(image.grid), prepared), data)
+    places = _sample_places(labels, range(1, len(data.mask_values)))
     for part, array in (("image", prepared.voxels), ("labels", labels[None]), ("places", places)):
         with atomic_path(cached.path(part)) as partial:
             np.save(partial, array)
@@ -62,16 +66,7 @@ def read_block(array: NDArray, box: Box) -> NDArray:
     return block
 
 
-def _as_indices(labels: NDArray, data: DataPlan) -> NDArray:
-    values = [data.ignore_label if value < 0 else value for value in stored_labels(data)]
-    if values == list(range(len(values))) and labels.dtype == np.uint8:
-        return labels
-    order = np.argsort(values).astype(np.uint8 if len(values) <= 256 else np.int16)
-    ascending = np.sort(values)
-    return np.stack([order[np.searchsorted(ascending, plane)] for plane in labels])
-
-
-def _sample_places(labels: NDArray, wanted: list[int]) -> NDArray[np.int32]:
+def _sample_places(labels: NDArray, wanted: range) -> NDArray[np.int32]:
     """Return evenly spread voxels of each wanted label, sorted by label."""
     flat = np.flatnonzero(labels)
     found = labels.ravel()[flat]

@@ -41,10 +41,8 @@ def conclude(run: ModelRun) -> TrainedModel:
         names = dict.fromkeys(name for record in records.values() for name in record.validation)
         masked = [session.cases[name].case for name in names if folder.mask_path(name).exists()]
         summary = folder.summary()
-        if summary is None or summary.dice.keys() != {case.name for case in masked}:
-            others = [case.case for case in session.cases.values() if case.is_positive and case.name not in names]
-            summary, failures = score_and_tune(folder, masked, others, session.inputs, session.on_progress)
-            run.failures.extend(failures)
+        if summary is None or summary.per != session.per or summary.dice.keys() != {case.name for case in masked}:
+            summary = score_and_tune(session, folder, masked)
             _write_reports(run, records, summary)
             summary.save(folder.path / SUMMARY_NAME)
     return TrainedModel(

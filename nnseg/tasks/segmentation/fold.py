@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from nnseg.networks.catalogue import build_network
 from nnseg.networks.compute import Compute
+from nnseg.networks.team import Team
 from nnseg.plans.plan import DataPlan
 from nnseg.tasks.segmentation.cache import CachedCase
 from nnseg.tasks.segmentation.loss import SegmentationLoss
@@ -23,7 +24,6 @@ from nnseg.trainers.length import Length, Steps, Timed
 from nnseg.trainers.loop import Run, run_training
 from nnseg.trainers.settings import Settings
 from nnseg.trainers.state import Standing
-from nnseg.trainers.team import Team
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,7 +75,7 @@ def _fresh_network(job: FoldJob) -> nn.Module:
         network: Any = build_network(
             job.settings.network,
             job.setup.configuration,
-            input_channels=len(job.data.channels),
+            input_channels=job.setup.card(job.data, job.settings).input_channels,
             output_count=job.data.output_count,
         )
     own = network.state_dict()

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from nnseg.plans.plan import DataPlan
-from nnseg.tasks.segmentation.targets import target_table
 from nnseg.trainers.recipe import Recipe
 
 _SMOOTH: Final = 1e-5
@@ -24,7 +23,7 @@ class SegmentationLoss:
 
     @classmethod
     def on(cls, device: torch.device, data: DataPlan, recipe: Recipe, *, batch_dice: bool) -> "SegmentationLoss":
-        return cls(data, recipe, batch_dice, target_table(data).to(device))
+        return cls(data, recipe, batch_dice, _target_table(data).to(device))
 
     def __call__(self, outputs: Tensor | Sequence[Tensor], labels: Tensor) -> Tensor:
         """`labels` is (sample, ...) indices. Each coarser output counts half as much, and the coarsest not at all."""
@@ -68,3 +67,10 @@ class SegmentationLoss:
             target = indices == torch.arange(len(self.table), device=labels.device, dtype=labels.dtype)[:, None]
         counted = indices != self.table.shape[1] - 1 if self.data.ignore_label else None
         return logits.to(torch.float32, memory_format=torch.contiguous_format).contiguous().flatten(2), target, counted
+
+
+def _target_table(data: DataPlan) -> Tensor:
+    """Return (output, index) targets. The ignore label has the last index, and targets of 0."""
+    outputs = [(0,)] * (not data.has_regions) + [label.covered for label in data.labels]
+    ignored = [False] * bool(data.ignore_label)
+    return torch.tensor([[value in output for value in data.mask_values] + ignored for output in outputs])

@@ -4,22 +4,21 @@ Commands for different folds can run side by side: each holds its own folds, and
 """
 
 import logging
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
-from nnseg.datasets.case import Case
 from nnseg.inference.card import Fold
-from nnseg.inference.loading import open_model
-from nnseg.inference.model import Model
 from nnseg.networks.weights import weights_of
-from nnseg.runtime.errors import Failure, NnsegError, list_some
+from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder
 from nnseg.runtime.hashing import hash_text
 from nnseg.tasks.segmentation.cache import CachedCase
 from nnseg.tasks.segmentation.fold import FoldJob, train_fold
+from nnseg.tasks.segmentation.guides import FirstStage
 from nnseg.tasks.segmentation.records import FoldRecord, ModelFolder
 from nnseg.tasks.segmentation.session import Session
 from nnseg.tasks.segmentation.settling import Setup, settle
@@ -49,7 +48,7 @@ class ModelRun:
     session: Session
     settings: Settings
     folds: Sequence[Fold]
-    failures: list[Failure] = field(default_factory=list)
+    first_stage: FirstStage | None = None
 
     @property
     def folder(self) -> ModelFolder:
@@ -86,13 +85,12 @@ class ModelRun:
                 self._validate(fold, Budget())
         if not untrained:
             return
-        setup = self._setup()
+        setup = self._setup().model_copy(update={"first_stage": self.first_stage and self.first_stage.identity()})
         self.require_nothing_lost(setup)
         for note in setup.notes:
             logger.info("%s: %s", self.settings.model_name, note)
         names = {name for fold in untrained for name in (*self.session.split(fold).train, *self._unseen(fold))}
-        cached, failures = self.session.cache(sorted(names), setup.configuration)
-        self.failures.extend(failures)
+        cached = self.session.cache(sorted(names), setup.configuration)
         budget = budget.less(setup.read_s * sum(len(self._unseen(fold)) for fold in self.folds))  # For the tuning.
         for fold in untrained:
             fold_budget = budget.share(1 - read_standing(self._checkpoint(fold)).progress, self.work_left())
@@ -102,9 +100,6 @@ class ModelRun:
     def current_records(self) -> dict[Fold, FoldRecord]:
         finished = self.folder.finished_folds().items()
         return {fold: record for fold, record in finished if record and not self._data_changes(fold, record)}
-
-    def validation_cases(self, fold: Fold) -> list[Case]:
-        return [self.session.cases[name].case for name in self._unseen(fold)]
 
     def _untrained(self) -> list[Fold]:
         done = self.current_records()
@@ -159,12 +154,15 @@ class ModelRun:
             return Setup.load(path)
 
     def _train_fold(self, fold: Fold, setup: Setup, cached: Mapping[str, CachedCase], budget: Budget) -> None:
-        session, job = self.session, self._job(fold, setup, cached, budget)
+        session, guides = self.session, self._checkpoint(fold).parent / "guides"
+        if self.first_stage:
+            cached = self.first_stage.guided(session, fold, list(cached.values()), setup.configuration, guides)
+        job = self._job(fold, setup, cached, budget)
         stage = f"{self.settings.model_name}, fold {fold}"
         if progress := read_standing(job.checkpoint).progress:
             logger.info("%s resumes from %.0f%%.", stage, 100 * progress)
         with watching(stage, job.checkpoint.parent, session.on_progress, tensorboard=session.tensorboard) as on_step:
-            network, standing = train_fold(session.team.from_leader(job), session.compute, session.team, on_step)
+            network, standing = train_fold(session.team.gather(job)[0], session.compute, session.team, on_step)
         seen = {session.scan_key(case.name) for case in job.training}
         record = FoldRecord(
             settings=self.settings,
@@ -179,8 +177,11 @@ class ModelRun:
             self.require_nothing_lost(setup)
             for replaced, (earlier, _) in self._outdated(setup).items():
                 self.folder.remove(replaced, earlier)
+            if self.first_stage:
+                self.first_stage.copy_into(self.folder, fold)
             self.folder.add(fold, setup.card(job.data, self.settings), record, weights_of(network))
         job.checkpoint.unlink()
+        shutil.rmtree(guides, ignore_errors=True)
 
     def _job(self, fold: Fold, setup: Setup, cached: Mapping[str, CachedCase], budget: Budget) -> FoldJob:
         session, data = self.session, self.session.project.plan.data
@@ -188,7 +189,7 @@ class ModelRun:
         validation = [cached[name] for name in self._unseen(fold) if name in cached]
         positive_count = sum(session.cases[case.name].is_positive for case in training)
         if not positive_count:
-            cause = f" {self.failures[0].message}" if self.failures else " Check splits.json."
+            cause = f" {session.failures[0].message}" if session.failures else " Check splits.json."
             raise NnsegError(f"Fold {fold} has no usable training case with a label.{cause}")
         share = 1 - read_standing(self._checkpoint(fold)).progress
         seconds, reserved_steps = share * (setup.fold_s or 0), 0.0
@@ -212,10 +213,6 @@ class ModelRun:
         )
 
     def _validate(self, fold: Fold, budget: Budget) -> None:
-        session, folder = self.session, self.folder
-        if cases := [case for case in self.validation_cases(fold) if not folder.mask_path(case.name).exists()]:
-            stored = open_model(folder.path, folds=[fold])
-            model = Model(stored.card, stored.build_networks(), session.compute)
-            self.failures.extend(
-                predict_cases(model, cases, folder, budget, f"Validating fold {fold}", session.on_progress)
-            )
+        missing = [name for name in self._unseen(fold) if not self.folder.mask_path(name).exists()]
+        if missing:
+            predict_cases(self.session, self.folder, fold, [self.session.cases[name].case for name in missing], budget)

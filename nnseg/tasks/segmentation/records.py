@@ -8,7 +8,9 @@ from typing import ClassVar, Final
 
 from torch import Tensor
 
-from nnseg.inference.card import CARD_NAME, WEIGHTS_NAME, Fold, ModelCard, save_fold, weights_path
+from nnseg.evaluation.lesions import Per
+from nnseg.inference.card import CARD_NAME, FIRST_STAGE_NAME, WEIGHTS_NAME, Fold, ModelCard, save_fold, weights_path
+from nnseg.runtime.files import atomic_path
 from nnseg.runtime.stored import Stored
 from nnseg.tasks.segmentation.settling import Setup
 from nnseg.trainers.settings import Settings
@@ -36,6 +38,7 @@ class Summary(Stored):
     CURE: ClassVar[str] = "Delete it, and run `nnseg train` again."
 
     inputs: str
+    per: Per
     dice: dict[str, dict[int, float]]  # By case, for each label that its reference has.
     accuracy: float | None
     notes: tuple[str, ...]
@@ -70,6 +73,14 @@ class ModelFolder:
         for case in record.validation if record else ():
             self.mask_path(case).unlink(missing_ok=True)
         shutil.rmtree(weights_path(self.path, fold).parent)
+
+    def copy_fold(self, fold: Fold, target: Path) -> None:
+        """Copy what predicting with `fold` needs."""
+        if ModelCard.load(self.path / CARD_NAME).has_first_stage:
+            ModelFolder(self.path / FIRST_STAGE_NAME).copy_fold(fold, target / FIRST_STAGE_NAME)
+        for file in (self.path / CARD_NAME, weights_path(self.path, fold)):
+            with atomic_path(target / file.relative_to(self.path)) as partial:
+                shutil.copyfile(file, partial)
 
     def add(self, fold: Fold, card: ModelCard, record: FoldRecord, weights: Mapping[str, Tensor]) -> None:
         """The weights come last, since they mark the fold as finished."""

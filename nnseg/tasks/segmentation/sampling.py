@@ -20,7 +20,7 @@ class Sample:
 
     case: str
     image: NDArray
-    labels: NDArray
+    labels: NDArray  # With the guide of a cascade as a second channel.
     warp: Warp
     strength: float
     random: np.random.Generator
@@ -50,7 +50,7 @@ class Sampler:
         box = warp.source_box(start[-len(patch) :])
         if len(patch) == 2:
             box = Box((start[0], *box.start), (start[0] + 1, *box.stop))
-        blocks = (read_block(array, box) for array in (image, case.array("labels")))
+        blocks = read_block(image, box), np.concatenate([read_block(mask, box) for mask in case.masks()])
         pixels, labels = (block.reshape(len(block), *box.shape[-len(patch) :]) for block in blocks)
         return Sample(case.name, pixels, labels, warp, strength, random)
 

@@ -2,13 +2,15 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from nnseg.datasets.folds import Split
+from nnseg.evaluation.lesions import Per
 from nnseg.inference.card import Fold
 from nnseg.networks.compute import Compute
+from nnseg.networks.team import Team
 from nnseg.plans.plan import Configuration
 from nnseg.plans.project import PlannedCase, Project
 from nnseg.runtime.errors import Failure, NnsegError, list_some
@@ -18,7 +20,6 @@ from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress
 from nnseg.tasks.segmentation.cache import CachedCase, cache_case, cache_key
 from nnseg.tasks.segmentation.starting import StartingModel
-from nnseg.trainers.team import Team
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,8 @@ class Session:
     start: StartingModel | None = None
     overwrite: bool = False
     tensorboard: bool = False
+    per: Per = "case"
+    failures: list[Failure] = field(default_factory=list)
 
     @cached_property
     def inputs(self) -> str:
@@ -63,7 +66,7 @@ class Session:
             )
         return list(dict.fromkeys(wanted or numbers))
 
-    def cache(self, names: Sequence[str], configuration: Configuration) -> tuple[dict[str, CachedCase], list[Failure]]:
+    def cache(self, names: Sequence[str], configuration: Configuration) -> dict[str, CachedCase]:
         """Prepare the cases that are not cached yet, and delete what an earlier plan left."""
         data, root = self.project.plan.data, self.project.folder / "cache"
         folder = root / cache_key(data, configuration)
@@ -77,7 +80,8 @@ class Session:
         wanted = [self.cases[name] for name in names]
         with exclusive_folder(folder, wait=True):
             cached, failures = run_cases(prepare, wanted, stage="Preparing", on_progress=self.on_progress)
-        return {case.name: case for case in cached}, failures
+        self.failures.extend(failures)
+        return {case.name: case for case in cached}
 
     def run_folder(self, name: str) -> Path:
         """Unfinished work lies outside `models/`, so that it never touches finished weights."""

@@ -37,11 +37,16 @@ class Setup(Stored):
     fold_s: float | None
     read_s: float
     notes: tuple[str, ...]
+    first_stage: str | None = None  # In a cascade, what identifies its first stage.
 
     def shares_model_with(self, other: "Setup") -> bool:
         """The batch only matters to training."""
         resized = other.configuration.model_copy(update={"batch_size": self.configuration.batch_size})
-        return (self.configuration, self.mirror_axes) == (resized, other.mirror_axes)
+        return (self.configuration, self.mirror_axes, self.first_stage) == (
+            resized,
+            other.mirror_axes,
+            other.first_stage,
+        )
 
     def card(self, data: DataPlan, settings: Settings) -> ModelCard:
         return ModelCard(
@@ -50,6 +55,7 @@ class Setup(Stored):
             configuration=self.configuration,
             network=settings.network,
             mirror_axes=self.mirror_axes,
+            has_first_stage=bool(self.first_stage),
         )
 
 

@@ -25,6 +25,8 @@ class StartingModel:
     @classmethod
     def open(cls, path: Path) -> "StartingModel":
         stored = open_model(path)
+        if stored.first_stage or stored.partner:
+            raise NnsegError(f"{stored.source}: a cascade or an ensemble cannot be fine-tuned. Name one plain model.")
         stored.build_networks()  # Refuses weights that do not fit their own plan.
         records = ModelFolder(Path(stored.source)).finished_folds()
         if not all(records.get(fold) for fold in stored.folds):

@@ -7,11 +7,13 @@ from typing import Final
 import torch
 from torch import Tensor, nn
 
+from nnseg.inference.cascade import guide_channels
 from nnseg.networks.compute import Compute
+from nnseg.networks.team import Team
 from nnseg.tasks.segmentation.loss import SegmentationLoss
 from nnseg.tasks.segmentation.sampling import Sample, Sampler
 from nnseg.trainers.intensity import vary_intensities
-from nnseg.trainers.team import Team
+from nnseg.trainers.spoiling import spoil
 
 _SCORED_BATCHES: Final = 6
 
@@ -67,6 +69,11 @@ class SegmentationTask:
         for sample in batch.samples:
             image, mask = (torch.from_numpy(block).to(self.compute.device) for block in (sample.image, sample.labels))
             patch = sample.warp.apply(image, "bilinear")
-            images.append(vary_intensities(patch, sample.random, self.training.recipe.augmentation, sample.strength))
-            labels.append(sample.warp.apply(mask, "nearest")[0].to(mask.dtype))
+            patch = vary_intensities(patch, sample.random, self.training.recipe.augmentation, sample.strength)
+            mask = sample.warp.apply(mask, "nearest").to(mask.dtype)
+            if len(mask) > 1:
+                guide = guide_channels(mask[None, 1:], self.criterion.data)[0]
+                patch = torch.cat([patch, spoil(guide, sample.random) if sample.strength else guide])
+            images.append(patch)
+            labels.append(mask[0])
         return self.compute.put(torch.stack(images)), torch.stack(labels)

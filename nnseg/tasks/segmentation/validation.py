@@ -70,8 +70,11 @@ def score_and_tune(session: Session, folder: ModelFolder, cases: Sequence[Case])
     predictions = Found(tuple(replace(case, mask=VolumeFile(folder.mask_path(case.name))) for case in cases))
     pairs = pair_masks(predictions, Found(tuple(cases)), ignore_label=card.data.ignore_label).pairs
     scored, failures = run_cases(lambda pair: _score(pair, card.data), pairs, stage="Scoring", on_progress=on_progress)
+    session.failures.extend(failures)
+    names = {case.name for case in cases}
+    others = [case.case for case in session.cases.values() if case.is_positive and case.name not in names]
     further = [Pair(case, None, ignore_label=card.data.ignore_label) for case in others]
-    tuning = tune_steps(pairs, further=further, on_progress=on_progress)
+    tuning = tune_steps(pairs, per=session.per, further=further, on_progress=on_progress)
     card.model_copy(update={"postprocessing": tuning.steps}).save(folder.path / CARD_NAME)
     right = (tuning.after.sensitivity or 0) * tuning.positives + (tuning.after.specificity or 0) * tuning.negatives
     accuracy = right / tuning.done if tuning.done else None

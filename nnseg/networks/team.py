@@ -1,4 +1,4 @@
-"""Sharing a batch among the processes that `torchrun` starts. They must all see the same folders."""
+"""The processes that torchrun starts to share a run or a batch. Without torchrun, a team of one."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Final, TypeVar
 
-from torch import distributed
+import torch
+from torch import distributed, nn
 
 from nnseg.runtime.errors import NnsegError
 
@@ -35,7 +36,7 @@ class Team:
         try:
             distributed.all_gather_object(gathered, own)
         except RuntimeError:
-            raise NnsegError("Another process of this batch stopped. Run it again: finished cases are kept.") from None
+            raise NnsegError("Another process of this run stopped. Run it again: finished work is kept.") from None
         return gathered
 
     def by_leader(self, work: Callable[[], Item]) -> Item:
@@ -43,14 +44,23 @@ class Team:
         results: list[Any] = self.gather(work() if self.leads else None)
         return results[0]
 
+    def averaging(self, network: nn.Module) -> nn.Module:
+        """Return `network` such that each backward pass leaves the team's mean gradient."""
+        if self.size == 1:
+            return network
+        return nn.parallel.DistributedDataParallel(network, find_unused_parameters=True)
+
 
 @contextmanager
-def joined_team() -> Iterator[Team]:
+def joined_team(gradients_on: torch.device | None = None) -> Iterator[Team]:
     """Yield this process' place. A script that has set up its own process group shares out the work itself."""
     if not distributed.is_available() or not distributed.is_torchelastic_launched() or distributed.is_initialized():
         yield Team()
         return
-    distributed.init_process_group("gloo", timeout=_LONGEST_WAIT)
+    on_cuda = gradients_on is not None and gradients_on.type == "cuda"
+    if on_cuda:
+        torch.cuda.set_device(gradients_on)
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=_LONGEST_WAIT)
     try:
         yield Team(distributed.get_rank(), distributed.get_world_size())
     finally:
