@@ -24,6 +24,7 @@ def train(
     seed: int = 0,
     as_planned: _Switch = False,
     start_from: Path | None = None,
+    encoder_weights: Path | None = None,
     patience: float | None = None,
     ensemble: _Switch = False,
     per: Literal["case", "lesion"] = "case",
@@ -46,9 +47,10 @@ def train(
     config
         One or more of 2d, 3d_fullres, 3d_lowres and 3d_cascade_fullres. By default 3d_fullres, or 2d for pictures.
     network
-        One or more of unet, resenc, umamba-bot, umamba-enc and umamba-twin. By default the plan's.
+        One or more of unet, resenc, umamba-bot, umamba-enc and umamba-twin; in 2D also unet++, unet3+, transunet,
+        unet++-pretrained and transunet-pretrained. By default the plan's.
     recipe
-        default, nnunet (nnU-Net's own training) or paper (Adam at 0.01).
+        default, nnunet (nnU-Net's own training), paper (Adam at 0.01) or covhuseg (Adam at 0.001 for 150 epochs).
     fold
         One or more folds, or `all` for one network trained on every case. By default every fold.
     budget
@@ -61,6 +63,8 @@ def train(
         Keep the plan's patch, batch and width, however short the run.
     start_from
         Fine-tune this nnseg model, or nnU-Net results folder or checkpoint.
+    encoder_weights
+        timm's model.safetensors for a -pretrained network, in place of its download.
     patience
         Wind down early when validation has not improved for this share of the run, such as 0.2.
     ensemble
@@ -91,6 +95,7 @@ def train(
             seed=seed,
             as_planned=as_planned,
             start_from=start_from,
+            encoder_weights=encoder_weights,
             patience=patience,
             ensemble=ensemble,
             per=per,

@@ -34,3 +34,11 @@ def build_unet(configuration: Configuration, *, input_channels: int, output_coun
                 slope = block.nonlin.negative_slope if hasattr(block, "nonlin") else 1.0
                 setattr(parent, name, ConvNormAct(block.conv, block.norm, slope))
     return network
+
+
+def build_five_stage_unet(configuration: Configuration, *, input_channels: int, output_count: int) -> nn.Module:
+    """Return the plan's plain U-Net down to a sixteenth of the patch, which is as deep as the published variants go."""
+    whole = configuration.architecture
+    cut = {name: values[:5] for name, values in whole} | {"decoder_depths": whole.decoder_depths[-4:]}
+    configuration = configuration.model_copy(update={"architecture": whole.model_copy(update=cut)})
+    return build_unet(configuration, input_channels=input_channels, output_count=output_count, residual=False)

@@ -15,6 +15,7 @@ class Recipe(Value):
 
     name: Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
     steps: PositiveInt | None = 250_000  # The length when none is given. None picks one for the data and the device.
+    epochs: PositiveInt | None = None  # Replaces `steps`. An epoch draws as many voxels as the training cases hold.
     optimiser: Literal["sgd", "adam", "muon"] = "sgd"
     rate: PositiveFloat = 0.01
     weight_decay: NonNegativeFloat = 3e-5
@@ -52,6 +53,21 @@ RECIPES: Final[Mapping[str, Recipe]] = {
         ),
         Recipe(name="nnunet"),
         Recipe(name="paper", optimiser="adam"),
+        # Trinh et al., "CovHuSeg". It names no decay and no augmentation. For one label, the cross-entropy of a
+        # softmax over two outputs is the binary cross-entropy of their difference.
+        Recipe(
+            name="covhuseg",
+            epochs=150,
+            optimiser="adam",
+            rate=0.001,
+            weight_decay=0,
+            decay_power=0,
+            dice_weight=0.7,
+            cross_entropy_weight=0.3,
+            deep_supervision=False,
+            mirror="none",
+            augmentation=Augmentation(**{name: 0 for name in Augmentation.model_fields if name.endswith("_chance")}),
+        ),
     )
 }
 

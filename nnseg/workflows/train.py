@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,12 +12,14 @@ from pydantic import ValidationError
 
 from nnseg.evaluation.lesions import Per
 from nnseg.inference.card import Fold
-from nnseg.networks.catalogue import require_known_network
+from nnseg.networks.catalogue import require_network_fits
 from nnseg.networks.compute import Compute, Precision, choose_compute
+from nnseg.networks.pretrained import is_pretrained, locate_pretrained
 from nnseg.networks.team import Team, joined_team
 from nnseg.plans.plan import Plan
 from nnseg.plans.project import Project
 from nnseg.runtime.errors import Failure, NnsegError
+from nnseg.runtime.hashing import hash_files
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.stored import describe_invalid
 from nnseg.tasks.segmentation.concluding import TrainedModel, conclude, rank_models
@@ -58,6 +60,7 @@ def train(
     seed: int = 0,
     as_planned: bool = False,
     start_from: str | Path | None = None,
+    encoder_weights: str | Path | None = None,
     patience: float | None = None,
     ensemble: bool = False,
     per: Per = "case",
@@ -83,6 +86,7 @@ def train(
         opened = Project.open(project)
         start = StartingModel.open(Path(start_from)) if start_from else None
         variants = _variants(opened.plan, configs, networks, start)
+        encoder_files = _encoder_files(variants, start, encoder_weights)
         session = Session(
             project=opened,
             cases={case.name: case for case in opened.read_cases(on_progress)},
@@ -90,6 +94,7 @@ def train(
             team=team,
             on_progress=on_progress,
             start=start,
+            encoder_files=encoder_files,
             overwrite=overwrite,
             per=per,
             tensorboard=tensorboard,
@@ -105,7 +110,12 @@ def train(
             "seed": seed,
             "patience": patience,
         }
-        runs = _runs(session, [_settings(*variant, shared) for variant in variants], chosen, FIRST_STAGE in configs)
+        runs = _runs(
+            session,
+            [_settings(*variant, shared, encoder_files) for variant in variants],
+            chosen,
+            FIRST_STAGE in configs,
+        )
         for run in runs:
             held.enter_context(run.holding_folds())
             run.require_nothing_lost()
@@ -164,14 +174,29 @@ def _variants(
         if start:
             start.require_fit(plan.data, plan.configurations[config])
     for network in networks:
-        require_known_network(network)
+        for config in configs:
+            require_network_fits(network, plan.configurations[config])
         if start and network != start.stored.card.network:
             raise NnsegError(f"{start.stored.source}: it is a {start.stored.card.network}. Leave out --network.")
     staged = (stage for config in configs for stage in ((FIRST_STAGE, CASCADE) if config == CASCADE else (config,)))
     return list(dict.fromkeys(itertools.product(staged, networks)))
 
 
-def _settings(configuration: str, network: str, shared: dict[str, Any]) -> Settings:
+def _encoder_files(
+    variants: Sequence[tuple[str, str]], start: StartingModel | None, given: str | Path | None
+) -> dict[str, Path]:
+    """Find the pretrained weights before any work is done. A model to start from brings its own."""
+    networks = {network for _, network in variants if is_pretrained(network) and not start}
+    if given and len(networks) != 1:
+        raise NnsegError(
+            "--encoder-weights is for one --network whose name ends in -pretrained, and not beside --start-from."
+        )
+    return {network: locate_pretrained(network, Path(given) if given else None) for network in networks}
+
+
+def _settings(configuration: str, network: str, shared: dict[str, Any], encoder_files: Mapping[str, Path]) -> Settings:
+    if network in encoder_files:
+        shared = shared | {"start_from": hash_files([encoder_files[network]])}
     try:
         return Settings(configuration=configuration, network=network, **shared)
     except ValidationError as error:

@@ -11,7 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
+from torch import Tensor
+
 from nnseg.inference.card import Fold
+from nnseg.networks.pretrained import read_pretrained
 from nnseg.networks.weights import weights_of
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder
@@ -148,6 +151,7 @@ class ModelRun:
                     self.settings,
                     [case.case for case in session.cases.values() if case.is_positive],
                     session.compute,
+                    training_count=len(session.split(self.folds[0]).train),
                     team_size=session.team.size,
                     architecture=session.start and session.start.stored.card.configuration.architecture,
                 ).save(path)
@@ -209,8 +213,14 @@ class ModelRun:
             checkpoint=self._checkpoint(fold),
             seconds=seconds,
             reserved_steps=reserved_steps * session.team.size,
-            start_weights=session.start.weights(fold, data) if session.start else {},
+            start_weights=self._start_weights(fold, setup),
         )
+
+    def _start_weights(self, fold: Fold, setup: Setup) -> dict[str, Tensor]:
+        session, network, data = self.session, self.settings.network, self.session.project.plan.data
+        if path := session.encoder_files.get(network):
+            return read_pretrained(network, path, setup.configuration, len(data.channels))
+        return session.start.weights(fold, data) if session.start else {}
 
     def _validate(self, fold: Fold, budget: Budget) -> None:
         missing = [name for name in self._unseen(fold) if not self.folder.mask_path(name).exists()]

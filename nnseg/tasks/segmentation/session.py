@@ -30,6 +30,7 @@ class Session:
     team: Team
     on_progress: OnProgress
     start: StartingModel | None = None
+    encoder_files: Mapping[str, Path] = field(default_factory=dict)  # By network, its pretrained encoder.
     overwrite: bool = False
     tensorboard: bool = False
     per: Per = "case"

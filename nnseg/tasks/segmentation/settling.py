@@ -65,15 +65,18 @@ def settle(
     positives: Sequence[Case],
     compute: Compute,
     *,
+    training_count: int = 1,
     team_size: int = 1,
     architecture: Architecture | None = None,
 ) -> Setup:
-    """`architecture` is that of the weights to start from."""
+    """`architecture` is that of the weights to start from, and `training_count` the number of cases in an epoch."""
     survey, planned = survey_labels(positives, plan.data), plan.configurations[settings.configuration]
     largest = sizing.with_architecture(planned, architecture) if architecture else planned
     rungs = list(sizing.ladder(largest, survey, keep_network=bool(architecture)))[: 1 if settings.as_planned else None]
     time_step = functools.cache(lambda size: _time_step(size, plan.data, settings.network, compute, team_size))
-    steps = None if settings.fold_budget_s else settings.steps or settings.recipe.steps
+    epochs = settings.recipe.epochs
+    own_steps = epochs * _epoch_steps(plan, largest, training_count) if epochs else settings.recipe.steps
+    steps = None if settings.fold_budget_s else settings.steps or own_steps
     fold_s, notes = None, []
     if steps:
         is_reference = not settings.steps  # A recipe at its own length runs as it was published.
@@ -101,6 +104,15 @@ def settle(
         read_s=survey.read_s,
         notes=tuple(notes),
     )
+
+
+def _epoch_steps(plan: Plan, configuration: Configuration, case_count: int) -> int:
+    patches = math.prod(map(max, configuration.median_shape, configuration.patch_size)) / math.prod(
+        configuration.patch_size
+    )
+    if len(configuration.patch_size) == 2 and "3d_fullres" in plan.configurations:
+        patches *= plan.configurations["3d_fullres"].median_shape[0]
+    return math.ceil(case_count * patches / configuration.batch_size)
 
 
 def _default_steps(configuration: Configuration, survey: Survey, case_count: int) -> float:
