@@ -13,6 +13,7 @@ from nnseg.datasets.cohorts import cohort_name
 from nnseg.datasets.table import Table, column_key, read_table
 from nnseg.evaluation.paired import Outline, Outlines
 from nnseg.evaluation.readers import Readings
+from nnseg.imaging.units import MILLIMETRES, Units
 from nnseg.runtime.errors import NnsegError, list_some
 
 MOST_READERS: Final = 200
@@ -29,6 +30,7 @@ class Inputs:
     notes: tuple[str, ...]
     caveats: tuple[str, ...] = ()
     outlines: Mapping[str, Outlines] = field(default_factory=dict)
+    units: Units = MILLIMETRES
 
 
 def read_calls(path: Path, *, truth: str | None, readers: Sequence[str] = (), cohorts: Sequence[str] = ()) -> Inputs:
@@ -69,6 +71,7 @@ def read_evaluations(folders: Mapping[str, Path], *, cohorts: Sequence[str] = ()
         (f"The models are {', '.join(folders)}, on the {len(shared)} cases that all were evaluated on.",),
         (caveat,) if unshared else (),
         {name: _outlines(table) for name, table in scores.items()},
+        _units(next(iter(scores.values()))),
     )
 
 
@@ -155,9 +158,14 @@ def _evaluation_table(folder: Path, name: str) -> Table:
     return read_table(folder / name, needed=["case"])
 
 
+def _units(table: Table) -> Units:
+    return Units(in_pixels=not table.find("hd95_mm") and bool(table.find("hd95_px")))
+
+
 def _reference_volumes_mm3(table: Table) -> dict[tuple[str, str], float]:
     keys = zip(table.texts("case"), table.texts("label"), strict=True)
-    return {key: volume for key, volume in zip(keys, table.numbers("reference_volume_mm3"), strict=True) if volume}
+    volumes = table.numbers(_units(table).column("reference_volume_mm3"))
+    return {key: volume for key, volume in zip(keys, volumes, strict=True) if volume}
 
 
 def _require_same_references(calls: Sequence[Table], scores: Sequence[Table]) -> None:
@@ -177,8 +185,9 @@ def _require_same_references(calls: Sequence[Table], scores: Sequence[Table]) ->
 
 
 def _outlines(table: Table) -> Outlines:
-    hd95 = table.require("hd95_mm")
-    rows = tuple({**row, hd95: row[table.require("diagonal_mm")]} if row[hd95] == "inf" else row for row in table.rows)
+    hd95, diagonal = map(_units(table).column, ("hd95_mm", "diagonal_mm"))
+    hd95 = table.require(hd95)
+    rows = tuple({**row, hd95: row[table.require(diagonal)]} if row[hd95] == "inf" else row for row in table.rows)
     table = replace(table, rows=rows)
     outlines: dict[str, dict[str, Outline]] = defaultdict(dict)
     columns = (*map(table.texts, ("case", "label", "outcome")), _patients(table))

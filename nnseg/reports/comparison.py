@@ -10,7 +10,7 @@ from nnseg.reports.evaluation_tables import estimate_cell
 from nnseg.reports.page import Block, Picture, Table
 
 LEVEL: Final = 0.05
-MEASURE_TITLES: Final = {"dice": "Dice", "hd95_mm": "HD95, mm"}
+MEASURE_TITLES: Final = {"dice": "Dice", "hd95_mm": "HD95, mm", "hd95_px": "HD95, px"}
 
 _RATES: Final = {"sensitivity": "Sensitivity", "specificity": "Specificity", "accuracy": "Accuracy"}
 _COUNTS: Final = {"true_positives": "TP", "false_negatives": "FN", "false_positives": "FP", "true_negatives": "TN"}

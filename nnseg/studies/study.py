@@ -9,7 +9,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nnseg.datasets.case import Found
 from nnseg.datasets.cohorts import is_test
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, write_text
@@ -149,15 +148,16 @@ def _examine_finalists(
     if not enrolment.test and not enrolment.validation:
         raise NnsegError(f"No case is left to score. {enrolment.failures[0].message}")
     chosen = validated if examiner.design.selection.test_every_model else choose(validated)
-    entrants = [(each.candidate, each) for each in chosen] or [(each, None) for each in candidates]
-    examiner.folder.keep_predictions([each.name for each, _ in entrants if each.training and enrolment.test])
-    finalists = []
-    for candidate, tuned in entrants:
-        masks: Found = candidate.masks
+    tuned = {each.candidate.name: each for each in chosen}
+    entrants = [each for each in candidates if each.name in tuned or not validated]
+    examiner.folder.keep_predictions([each.name for each in entrants if each.training and enrolment.test])
+    finalists, names = [], enrolment.test or enrolment.validation
+    for candidate in entrants:
+        masks = candidate.masks
         if trainer and candidate.training and enrolment.test:
             logger.info("%s goes on to the test cohorts. Its masks are saved raw, and filtered after.", candidate.title)
             masks = trainer.predict(candidate, candidate.training, enrolment)
-        finalists.append(examiner.examine(candidate, tuned, masks, enrolment.test or enrolment.validation))
+        finalists.append(examiner.examine(candidate, tuned.get(candidate.name), masks, names))
     return finalists
 
 

@@ -108,7 +108,8 @@ class Trainer:
             trained = self._train(folds, begun_s)
         configs, networks = self.training.configs, self.training.networks
         models = sorted(
-            trained.models,
+            # A cascade also trains its low-resolution stage, which competes only if it is asked for.
+            (model for model in trained.models if not configs or model.configuration in configs),
             key=lambda model: (networks.index(model.network), configs.index(model.configuration) if configs else 0),
         )
         return [_candidate(model, project, folds, trained.failures) for model in models]

@@ -57,6 +57,7 @@ def compare(
     _OUTPUTS.require_free(output, paths)
     found = compare_readers(given.readings, intervals)
     paired = compare_outlines(given.outlines) if given.outlines else []
+    paired = [{**row, "measure": given.units.column(str(row["measure"]))} for row in paired]
     headlines = [*given.notes, *([page.verdict(found.mcnemar)] if found.mcnemar else [])]
     caveats = [*given.caveats, *page.reading_caveats(given.readings)]
     summary = Section("Summary", [Items(headlines), *(Text(caveat, is_caveat=True) for caveat in caveats)])

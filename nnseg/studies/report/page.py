@@ -22,7 +22,7 @@ def write_report(path: Path, findings: Findings) -> tuple[tuple[str, ...], tuple
     opening += [Text(design.notice)] if design.notice else []
     opening += [Table(caption, rows, "summary"), Items(verdicts)]
     opening += [Text(caveat, is_caveat=True) for caveat in caveats if caveat != summary.SYNTHETIC]
-    flaws = [Text(summary.introduce_flaws()), Items(list(summary.flaws(findings)))]
+    flaws: list[Block] = [Text(summary.introduce_flaws()), Items(list(summary.flaws(findings)))]
     sections = [
         Section("Summary", opening),
         Section("Flaws of this protocol", flaws) if design.protocol == "paper" else None,
