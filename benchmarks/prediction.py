@@ -61,7 +61,7 @@ def write_scan(path: Path, slices: int) -> None:
     write_image(Image(voxels, Grid.from_spacing(voxels.shape[1:], spacing_mm=SCAN_SPACING_MM)), path)
 
 
-def write_model(folder: Path, job: Job) -> None:
+def write_model(folder: Path, job: Job, data: DataPlan | None = None) -> None:
     axes, stages = len(job.patch), len(job.features)
     architecture = Architecture(
         features=job.features,
@@ -79,7 +79,7 @@ def write_model(folder: Path, job: Job) -> None:
         architecture=architecture,
     )
     known = Intensities(mean=0, median=40, std=300, min=-1024, max=3000, percentile_00_5=-1000, percentile_99_5=900)
-    data = DataPlan(
+    data = data or DataPlan(
         channels=(Channel(name="CT", normalisation="ct", foreground=known),),
         labels=tuple(Label(value=value, name=f"organ {value}") for value in range(1, job.labels + 1)),
         orientation="stored",
@@ -88,7 +88,7 @@ def write_model(folder: Path, job: Job) -> None:
     name = "3d_fullres" if axes == 3 else "2d"
     card = ModelCard(data=data, configuration_name=name, configuration=configuration, network="unet")
     torch.manual_seed(0)
-    network = build_network("unet", configuration, input_channels=1, output_count=data.output_count)
+    network = build_network("unet", configuration, input_channels=len(data.channels), output_count=data.output_count)
     write_results(StoredModel("random", card, {0: weights_of(network)}), folder)
 
 
@@ -103,10 +103,10 @@ def write_inputs(name: str, folder: Path) -> None:
     (folder / "model").symlink_to(DATA / "nnunet_model")
 
 
-def lowest_dice(ours: Path, theirs: Path) -> float:
+def lowest_dice(ours: Path, theirs: Path, pattern: str = "*.nii.gz") -> float:
     """Return the Dice, with the labels pooled, of the case that agrees least."""
     scores = []
-    for path in theirs.glob("*.nii.gz"):
+    for path in theirs.glob(pattern):
         first, second = read_mask(ours / path.name).labels, read_mask(path).labels
         shared = np.count_nonzero((first == second) & (first > 0))
         scores.append(2 * shared / (np.count_nonzero(first) + np.count_nonzero(second)))

@@ -76,7 +76,8 @@ def plan(
     project = planned.project
     for name, each in project.plan.configurations.items():
         patch, spacing = format_sizes(each.patch_size), format_sizes(each.spacing_mm)
-        say(f"{name}: patch {patch} at {spacing} mm, batch {each.batch_size}")
+        at = "pixels" if project.plan.data.pictures else f"at {spacing} mm"
+        say(f"{name}: patch {patch} {at}, batch {each.batch_size}")
     count = len(project.fingerprint.spacings)
     held_out, left_out = len(project.inventory.cases) - count, len(planned.failures)
     say(f"Planned for {count} case(s), with {held_out} kept for testing and {left_out} left out. See {planned.report}")

@@ -37,7 +37,7 @@ def postprocess(
     steps
         A file from `nnseg tune`, one written by hand, or a model's model.json.
     min_volume
-        Remove volumes below this many mm³. An equal volume stays.
+        Remove volumes below this many mm³, or in pictures this many pixels. An equal volume stays.
     per
         Filter on the total volume of a case, which is the default, or on each lesion.
     keep_largest
@@ -71,6 +71,6 @@ def postprocess(
     changes = result.changes.values()
     if changes:
         changed, empty = sum(each.changed for each in changes), sum(each.call == "negative" for each in changes)
-        say(f"Steps: {'; '.join(result.steps.describe()) or 'none'}.")
+        say(result.units.say(f"Steps: {'; '.join(result.steps.describe()) or 'none'}."))
         say(f"Masks written: {len(changes)}, of which {changed} changed and {empty} hold nothing. See {result.table}")
     return exit_status(done=len(changes), failures=result.failures)

@@ -40,5 +40,5 @@ def tune(
     if tuning.done:
         say(f"Tuned on {tuning.positives} positive and {tuning.negatives} negative cases.")
         say("\n".join(tuning.notes))
-        say(f"Steps: {'; '.join(tuning.steps.describe()) or 'none'}.\nWrote {output}")
+        say(f"Steps: {tuning.units.say('; '.join(tuning.steps.describe())) or 'none'}.\nWrote {output}")
     return exit_status(done=tuning.done, failures=tuning.failures)

@@ -12,11 +12,18 @@ from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.runtime.errors import Failure
 
 
-def open_scans(path: Path, options: ReadOptions = DEFAULT_READING, *, skipped: Collection[Path] = ()) -> Found:
-    """Return the scans in a case table, a file or a folder tree. The folders in `skipped` are not entered."""
+def open_scans(
+    path: Path,
+    options: ReadOptions = DEFAULT_READING,
+    *,
+    channels: bool = True,
+    pictures: bool = False,
+    skipped: Collection[Path] = (),
+) -> Found:
+    """Return the scans in a case table, or those that `find_images` finds."""
     if is_table(path):
         return read_cases(read_table(path, needed=["case"]), options, needs="images")
-    return find_images(path, options, skipped=[*skipped, *mask_folders(path)])
+    return find_images(path, options, channels=channels, pictures=pictures, skipped=[*skipped, *mask_folders(path)])
 
 
 def open_references(path: Path, options: ReadOptions = DEFAULT_READING, *, skipped: Collection[Path] = ()) -> Found:

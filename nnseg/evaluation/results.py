@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from nnseg.evaluation.lesions import Per
 from nnseg.evaluation.scoring import ANY, CaseScore, Regions, Stage, Structure
 from nnseg.evaluation.settings import DEFAULT_METRICS, Metrics
+from nnseg.imaging.units import MILLIMETRES, Units
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,6 +20,7 @@ class Results:
     steps: Sequence[str] | None = None
     min_volume_mm3: float | None = None
     per: Per = "case"
+    units: Units = MILLIMETRES
 
     @property
     def structures(self) -> list[Structure]:

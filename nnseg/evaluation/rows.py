@@ -25,7 +25,7 @@ def case_rows(results: Results) -> list[Row]:
     """One row for each case and label or region, after any post-processing."""
     structures = results.structures
     return [
-        _with_details(_structure_row(score, structure, results), score)
+        _with_details(_structure_row(score, structure, results), score, results)
         for score in results.scores
         for structure in structures
     ]
@@ -43,14 +43,15 @@ def call_rows(results: Results) -> list[Row]:
         for side, lesions in (("reference", score.reference_lesions()), ("predicted", predicted)):
             largest = max(lesions, key=lambda lesion: lesion.voxels, default=None)
             row |= _sizes(largest, f"largest_{side}")
-        rows.append(_with_details(row, score))
+        rows.append(_with_details(row, score, results))
     return rows
 
 
 def lesion_rows(results: Results) -> list[Row]:
     """One row for each matched pair of lesions, each missed lesion and each false one, after any post-processing."""
     outlined = [score for score in results.scores if score.is_outlined]
-    return [row for score in outlined for structure in score.structures for row in _lesions(score, structure)]
+    rows = (row for score in outlined for structure in score.structures for row in _lesions(score, structure))
+    return [results.units.row(row) for row in rows]
 
 
 def _structure_row(score: CaseScore, structure: Structure, results: Results) -> dict[str, object]:
@@ -65,7 +66,7 @@ def _structure_row(score: CaseScore, structure: Structure, results: Results) -> 
     return row | {"outcome": outcome, "label_name": results.name_of(structure), "diagonal_mm": score.diagonal_mm}
 
 
-def _with_details(row: dict[str, object], score: CaseScore) -> Row:
+def _with_details(row: dict[str, object], score: CaseScore, results: Results) -> Row:
     case = score.case
     known = {"patient": case.patient, "cohort": case.cohort, "site": case.site, "group": case.group, "date": case.date}
     row |= {
@@ -73,7 +74,7 @@ def _with_details(row: dict[str, object], score: CaseScore) -> Row:
         "message": score.problem or " ".join(score.notes),
         "slice_mm": round(score.slice_mm, 4),
     }
-    row |= {name: value for name, value in known.items() if value is not None}
+    row = results.units.row(row) | {name: value for name, value in known.items() if value is not None}
     return row | {f"table_{name}" if name in row else name: text for name, text in case.columns.items()}
 
 

@@ -59,6 +59,7 @@ class CaseScore:
     voxel_mm3: float = 0.0
     diagonal_mm: float = math.nan
     slice_mm: float = math.nan
+    is_picture: bool | None = None  # None where no mask was read.
     problem: str = ""
 
     @property
@@ -133,6 +134,7 @@ def score_case(
         notes=raw.notes + reference.notes,
         voxel_mm3=grid.voxel_volume_mm3,
         diagonal_mm=diagonal_mm(grid),
+        is_picture=grid.is_picture,
     )
 
 

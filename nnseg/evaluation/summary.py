@@ -17,6 +17,7 @@ from nnseg.evaluation.matching import Froc, froc_curve
 from nnseg.evaluation.results import Results
 from nnseg.evaluation.rows import SIZES
 from nnseg.evaluation.scoring import ANY, CaseScore, Stage, Structure
+from nnseg.imaging.units import Units
 
 Statistics = dict[str, Any]
 
@@ -65,7 +66,10 @@ def size_agreements(scores: Sequence[CaseScore], structure: Structure) -> dict[s
     pairs = [(each.lesion, each.match) for score in scores for each in score.candidates(structure) if each.match]
     if not pairs:
         return {}
-    sizes = {size: np.array([[getattr(one, size) for one in pair] for pair in pairs]).T for size in SIZES}
+    units = Units(in_pixels=any(score.is_picture for score in scores))
+    sizes = {
+        size: np.array([[getattr(one, size) for one in pair] for pair in pairs]).T for size in SIZES if units.has(size)
+    }
     agreements = {size: bland_altman(*both) for size, both in sizes.items()}
     # Errors of volume grow with the lesion, so limits in mm³ fit neither the small ones nor the large.
     return agreements | {"volume_percent": bland_altman(*sizes["volume_mm3"], in_percent=True)}

@@ -150,4 +150,4 @@ def format_sizes(sizes: Sequence[float]) -> str:
     >>> format_sizes([0.70312, 512.0])
     '0.7031 x 512'
     """
-    return " x ".join(f"{size:.4g}" for size in sizes)
+    return " x ".join(f"{size:.4g}" if size < 1000 else f"{size:.0f}" for size in sizes)

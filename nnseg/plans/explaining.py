@@ -6,12 +6,16 @@ from typing import Final
 
 import numpy as np
 
+from nnseg.imaging.units import Units
 from nnseg.plans.audit import format_sizes
 from nnseg.plans.fingerprint import Fingerprint
 from nnseg.plans.modality import Modality
 from nnseg.plans.plan import Channel, Configuration, Plan
 
 _AXES: Final = ("head-foot", "front-back", "left-right")
+_PICTURES: Final = (
+    "Spacing: pictures have none. They are taken as they are shown, so they should share one magnification."
+)
 _NORMALISING: Final = {
     "zscore": "Each scan is shifted and scaled by its own mean and standard deviation",
     "none": "Its values are used as they are",
@@ -25,12 +29,15 @@ def explain_plan(
 ) -> list[str]:
     name, default = next(iter(plan.configurations.items()))
     axes = ", ".join(_AXES[axis] for axis in plan.data.transpose)
-    return [
-        *(_intensity(channel, modality) for channel, modality in zip(plan.data.channels, modalities, strict=True)),
-        f"Axes: every scan is turned to one orientation, with the coarsest axis first: {axes}. 2d works across it.",
+    pairs = zip(plan.data.channels, modalities, strict=True)
+    spacing = _spacing(default, np.median(fingerprint.spacings, axis=0)[list(plan.data.transpose)].tolist())
+    turning = (
+        f"Axes: every scan is turned to one orientation, with the coarsest axis first: {axes}. 2d works across it."
+    )
+    choices = [
+        *([_PICTURES] if plan.data.pictures else [turning, spacing]),
         f"Cropping: borders of zeros are cut off. The median scan keeps "
         f"{fingerprint.median_relative_size_after_cropping:.0%} of its voxels.",
-        _spacing(default, np.median(fingerprint.spacings, axis=0)[list(plan.data.transpose)].tolist()),
         *_network(name, default, gpu_memory_gb, is_residual=plan.network == "resenc"),
         *(
             [f"Voxels with the label {ignored} count in no loss or score."]
@@ -40,9 +47,11 @@ def explain_plan(
         _others(plan),
         "These are nnU-Net's rules. For a short --budget, train scales the patch, batch or network down, and says so.",
     ]
+    units = plan.data.units
+    return [*(_intensity(channel, modality, units) for channel, modality in pairs), *map(units.say, choices)]
 
 
-def _intensity(channel: Channel, modality: Modality) -> str:
+def _intensity(channel: Channel, modality: Modality, units: Units) -> str:
     inside = channel.foreground
     how = _NORMALISING.get(channel.normalisation) or (
         f"Hounsfield units mean the same in every scan, so all are clipped to {inside.percentile_00_5:.0f} to "
@@ -50,7 +59,9 @@ def _intensity(channel: Channel, modality: Modality) -> str:
         f"({inside.mean:.0f}) and standard deviation ({inside.std:.0f})"
     )
     masked = ", within its non-zero region, as over a quarter of it is padding" if channel.masked else ""
-    return f"Intensity: '{channel.name}' is taken as {modality.kind}, because {modality.reason}. {how}{masked}."
+    return (
+        f"Intensity: '{channel.name}' is taken as {modality.kind}, because {modality.reason}. {units.say(how)}{masked}."
+    )
 
 
 def _spacing(configuration: Configuration, median_mm: Sequence[float]) -> str:
@@ -85,6 +96,8 @@ def _coverage(configuration: Configuration) -> float:
 
 
 def _others(plan: Plan) -> str:
+    if plan.data.pictures:
+        return "Configurations: pictures have only 2d."
     if "3d_fullres" not in plan.configurations:
         return "Configurations: the scans are too thin for 3D, so there is only 2d."
     if lowres := plan.configurations.get("3d_lowres"):

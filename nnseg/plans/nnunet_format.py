@@ -3,20 +3,21 @@
 The classes that those files name are never imported.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Final
 
 from pydantic import ValidationError
 
 from nnseg.datasets.dataset_json import declared_channels, declared_ignore_label, declared_labels
-from nnseg.plans.plan import Architecture, Channel, Configuration, DataPlan, Intensities, Normalisation
+from nnseg.plans.plan import Architecture, Channel, Configuration, DataPlan, Intensities, Normalisation, Pictures
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.limits import MAX_STAGES
 from nnseg.runtime.stored import describe_invalid
 
 Json = Mapping[str, Any]
 
+PICTURE_READER: Final = "NaturalImage2DIO"
 NORMALISATIONS: Final[Mapping[str, Normalisation]] = {
     "CTNormalization": "ct",
     "ZScoreNormalization": "zscore",
@@ -63,7 +64,16 @@ def data_plan_from(plans: Json, dataset: Json, name: str | None = None, *, what:
             ignore_label=declared_ignore_label(dataset, what),
             orientation="ras" if plans["image_reader_writer"].endswith("WithReorient") else "stored",
             transpose=plans["transpose_forward"],
+            pictures=Pictures(is_colour=_names_colours(names))
+            if plans["image_reader_writer"] == PICTURE_READER
+            else None,
         )
+
+
+def _names_colours(names: Sequence[str]) -> bool:
+    """nnU-Net does not record whether three channels came from one file or from three."""
+    words = [name.casefold() for name in names]
+    return words in (["r", "g", "b"], ["red", "green", "blue"]) or (len(words) == 3 and "rgb" in words[0])
 
 
 def configuration_from(plans: Json, name: str, *, what: object = "plans.json") -> Configuration:

@@ -4,9 +4,9 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from nnseg.imaging.units import Units
 from nnseg.datasets.labels import Label
 from nnseg.imaging.palette import Palette
+from nnseg.imaging.units import Units
 from nnseg.runtime.limits import MAX_LABELS
 from nnseg.runtime.stored import Stored, Value
 

@@ -11,6 +11,7 @@ from nnseg.datasets.folds import Member, Split, make_folds
 from nnseg.datasets.grouping import Patients, group_patients, require_no_leak
 from nnseg.datasets.labels import Label
 from nnseg.datasets.layouts import TABLE_LAYOUT, Dataset
+from nnseg.imaging.units import Units
 from nnseg.plans.audit import Finding, audit
 from nnseg.plans.consistency import choose_labels, set_aside_misfits
 from nnseg.plans.fingerprint import Fingerprint, quantiles_per_case, take_fingerprint
@@ -38,6 +39,10 @@ class Examined:
     fingerprint: Fingerprint
     findings: tuple[Finding, ...]
     pictures: Pictures | None
+
+    @property
+    def units(self) -> Units:
+        return Units(in_pixels=self.pictures is not None)
 
     @property
     def training(self) -> list[Survey]:

@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from nnseg.evaluation.lesions import Per, passes_cut
+from nnseg.imaging.units import MILLIMETRES, Units
 from nnseg.postprocessing.choosing import Choice, choose_by_dice
 from nnseg.postprocessing.cut import youden_cut_mm3
 from nnseg.postprocessing.scatter import Reference
@@ -28,6 +29,7 @@ class Tuning:
     before: Scores
     after: Scores
     failures: tuple[Failure, ...] = ()
+    units: Units = MILLIMETRES
 
     @property
     def negatives(self) -> int:
@@ -68,14 +70,16 @@ def tune_steps(
     if positives:
         best, reasons = choose_by_dice(positives, best, further, on_progress)
         notes += reasons
+    units = Units(in_pixels=any(trial.grid.is_picture for trial in trials))
     return Tuning(
         steps=best.steps,
-        notes=tuple(notes),
+        notes=tuple(map(units.say, notes)),
         positives=len(positives),
         negative_names=frozenset(trial.pair.name for trial in trials if not trial.positive),
         before=_scores(trials, None, mean_dice(raw)),
         after=_scores(trials, cut_mm3, mean_dice(best.cases)),
         failures=tuple(failures),
+        units=units,
     )
 
 

@@ -10,6 +10,7 @@ from nnseg.plans.plan import Channel
 from nnseg.runtime.errors import NnsegError
 
 _LEAST_SCALE: Final = 1e-8
+_PART_VOXELS: Final = 1 << 21  # One picture can be a plane of 100 million.
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +51,11 @@ def find_scaling(voxels: NDArray, channel: Channel, counted: NDArray[np.bool_] |
 
 
 def _z_score(planes: NDArray) -> Scaling:
-    means, variances = np.array([_moments(plane) for plane in planes]).T
-    return Scaling(float(means.mean()), float(np.sqrt(variances.mean() + means.var())))
+    parts = [part for plane in planes for part in np.array_split(plane, 1 + plane.size // _PART_VOXELS) if part.size]
+    means, variances = np.array([_moments(part) for part in parts]).T
+    sizes = [part.size for part in parts]
+    mean = np.average(means, weights=sizes)
+    return Scaling(float(mean), float(np.sqrt(np.average(variances + (means - mean) ** 2, weights=sizes))))
 
 
 def _moments(plane: NDArray) -> tuple[float, float]:

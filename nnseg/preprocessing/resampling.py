@@ -31,11 +31,15 @@ class Taps(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Resampling:
-    """A change of shape that keeps the field of view. Along `coarse_axis` the nearest slice is taken."""
+    """A change of shape that keeps the field of view. Along `coarse_axis` the nearest slice is taken.
+
+    If it `averages`, an axis that shrinks is smoothed as it does, so that noise evens out and no thin line is missed.
+    """
 
     old_shape: Shape
     new_shape: Shape
     coarse_axis: int | None
+    averages: bool = False
 
     def taps(self) -> tuple[Taps, ...]:
         """Return each axis' linear interpolation."""
@@ -49,9 +53,9 @@ class Resampling:
         first = self.coarse_axis or 0
         volume = np.moveaxis(volume, first, 0)
         depth, *plane = self.new_shape[first], *(size for axis, size in enumerate(self.new_shape) if axis != first)
-        resized, lowest, highest = _resize_planes(volume, plane, as_float32)
+        resized, lowest, highest = _resize_planes(volume, plane, as_float32, self.averages)
         if self.coarse_axis is None:
-            resized = _resize_axis(resized.reshape(len(volume), -1), depth).reshape(self.new_shape)
+            resized = _resize_axis(resized.reshape(len(volume), -1), depth, self.averages).reshape(self.new_shape)
             return resized.clip(lowest.min(), highest.max(), out=resized)
         resized.clip(lowest, highest, out=resized)
         return np.moveaxis(resized[_taps(len(volume), depth, nearest=True).lower], 0, first)
@@ -83,7 +87,7 @@ def _taps(old: int, new: int, *, nearest: bool) -> Taps:
 
 
 def _resize_planes(
-    volume: NDArray, shape: Sequence[int], as_float32: Callable[[NDArray], NDArray]
+    volume: NDArray, shape: Sequence[int], as_float32: Callable[[NDArray], NDArray], averages: bool
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Return the resized planes, and the range that each had before, to which nnU-Net clips the overshoot."""
     resized = np.empty((len(volume), *shape), np.float32)
@@ -93,27 +97,29 @@ def _resize_planes(
         part = slice(start, start + step)
         slab = as_float32(volume[part])
         lowest[part], highest[part] = slab.min((1, 2), keepdims=True), slab.max((1, 2), keepdims=True)
-        rows = _resize_axis(slab, shape[0]).reshape(-1, slab.shape[2])
-        resized[part] = _resize_axis(rows.T, shape[1]).T.reshape(-1, *shape)
+        rows = _resize_axis(slab, shape[0], averages).reshape(-1, slab.shape[2])
+        resized[part] = _resize_axis(rows.T, shape[1], averages).T.reshape(-1, *shape)
     return resized, lowest, highest
 
 
-def _resize_axis(values: NDArray, size: int) -> NDArray:
+def _resize_axis(values: NDArray, size: int, averages: bool) -> NDArray:
     """Resize the last axis but one."""
     if values.shape[-2] == size:
         return values
     resized = np.empty_like(values, shape=(*values.shape[:-2], size, values.shape[-1]))
-    for new, old, weights in _cubic_bands(values.shape[-2], size):
+    for new, old, weights in _bands(values.shape[-2], size, averages):
         np.matmul(weights, values[..., old, :], out=resized[..., new, :])
     return resized
 
 
 @functools.lru_cache(maxsize=16)
-def _cubic_bands(old: int, new: int) -> list[tuple[slice, slice, NDArray[np.float32]]]:
+def _bands(old: int, new: int, averages: bool) -> list[tuple[slice, slice, NDArray[np.float32]]]:
     """Return the blocks of the resizing matrix that are not zero. Beyond the edge, its voxel repeats."""
     positions = _positions(old, new)[:, None]
-    sources = np.floor(positions) + np.arange(1 - _SPLINE_REACH, 1 + _SPLINE_REACH)
-    weights = _cardinal_spline(positions - sources)
+    is_averaged = averages and new < old
+    reach = math.ceil(old / new) if is_averaged else _SPLINE_REACH
+    sources = np.floor(positions) + np.arange(1 - reach, 1 + reach)
+    weights = _tent((positions - sources) * new / old) if is_averaged else _cardinal_spline(positions - sources)
     sources = sources.clip(0, old - 1).astype(int)
     bands = []
     for start in range(0, new, _BAND_ROWS):
@@ -124,6 +130,11 @@ def _cubic_bands(old: int, new: int) -> list[tuple[slice, slice, NDArray[np.floa
         block[np.abs(block) < 1e-12] = 0  # Subnormal products are slow.
         bands.append((rows, slice(first, last + 1), block.astype(np.float32)))
     return bands
+
+
+def _tent(offsets: NDArray) -> NDArray:
+    weights = (1 - np.abs(offsets)).clip(0)
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def _cardinal_spline(offsets: NDArray) -> NDArray:

@@ -9,6 +9,7 @@ from nnseg.evaluation.intervals import RESAMPLES
 from nnseg.evaluation.results import Results
 from nnseg.evaluation.scoring import ANY
 from nnseg.evaluation.summary import MEAN, Statistics, Summary
+from nnseg.imaging.units import MILLIMETRES, Units
 from nnseg.reports import evaluation_tables as tables
 from nnseg.reports.page import Block, Gallery, Items, Picture, Section, Table, Text
 from nnseg.runtime.errors import Failure
@@ -37,12 +38,14 @@ def headlines(results: Results, summary: Summary) -> list[str]:
         )
         penalty = f", with each miss counted as the image's diagonal (misses: {missed})" if missed else ""
         figures = _figures(masks, dice="Dice", hd95_mm="HD95")
-        lines.append(f"Segmentation (n = {masks['cases']}{labels}): mean {figures} mm{penalty}.")
+        lines.append(results.units.say(f"Segmentation (n = {masks['cases']}{labels}): mean {figures} mm{penalty}."))
     rates = _figures(cases, sensitivity="sensitivity", specificity="specificity", accuracy="accuracy")
     area = _figures(summary.detection_of(whole, ANY, "raw"), auc="AUC" if stage == "raw" else "AUC of the raw masks")
     lines.append(f"Case detection (n = {cases['cases']}): {', '.join(filter(None, [rates, area]))}.")
     if figures := _figures(lesions, f1="F1", false_positives_per_scan="false positives for each scan"):
-        lines.append(f"Lesion detection ({lesions['true_positives']} of {lesions['lesions']} found): {figures}.")
+        lines.append(
+            f"Lesion detection ({lesions['true_positives']} of {lesions['lesions']} found): {results.units.say(figures)}."
+        )
     return lines
 
 
@@ -58,6 +61,7 @@ def segmentation_section(results: Results, summary: Summary, prefix: str = "") -
         "A missed label has Dice 0, and its distances count as the image's diagonal. "
         f"Surface Dice is at {results.metrics.tolerance_mm:g} mm."
     )
+    caption = results.units.say(caption)
     rows = tables.segmentation_table(_shown(summary.segmentation, results), results)
     return Section(
         "Segmentation", _table(caption, rows, f"{prefix}segmentation") or [Text("No reference has a label.")]
@@ -108,10 +112,11 @@ def agreement_section(results: Results, summary: Summary, prefix: str = "") -> S
     return Section("Lesion size", blocks or [Text("Agreement needs two matched lesions of one label.")])
 
 
-def worst_section(pictures: Sequence[Picture]) -> Section:
+def worst_section(pictures: Sequence[Picture], units: Units = MILLIMETRES) -> Section:
+    where = ", in the slice where they differ most. Letters mark the patient's right, anterior and superior sides"
     text = (
-        "The lowest Dice, then the largest false positives. Blue outlines the reference and orange the prediction, "
-        "in the slice where they differ most. Letters mark the patient's right, anterior and superior sides."
+        "The lowest Dice, then the largest false positives. Blue outlines the reference and orange the prediction"
+        f"{'' if units.in_pixels else where}."
     )
     return Section(
         "Worst cases", [Text(text), Gallery(pictures)] if pictures else [Text("No case has an error to show.")]
@@ -137,17 +142,23 @@ def describe_methods(results: Results) -> list[str]:
     overlap = f"an intersection over union of at least {metrics.lesion_iou:g}" if metrics.lesion_iou else "any overlap"
     proportions = "Wilson's" if metrics.intervals == "wilson" else "Clopper and Pearson's exact"
     regions = "".join(f" {name} is labels {', '.join(map(str, of))} together." for name, of in results.regions.items())
-    return [
+    sizes = (
+        "Pictures have no spacing, so distances and areas are in pixels (px)."
+        if results.units.in_pixels
+        else "Length runs from head to foot, width from left to right, and height from front to back. "
+        "Slice thickness is the step between slices."
+    )
+    surfaces, *others = [
         f"HD95 is {hd95}. Surface Dice is the share of both boundaries' voxels within {metrics.tolerance_mm:g} mm of "
-        f"the other boundary, and the mean surface distance is taken over the same voxels.{regions}",
+        f"the other boundary, and the mean surface distance is taken over the same voxels.",
         f"A case is called positive if its mask is not empty, and AUC ranks cases by their {score}. A lesion is a "
         f"fully connected component of one label. Lesions are matched one to one, by {overlap}. The FROC score is the "
-        "mean sensitivity at 1/8, 1/4, 1/2, 1, 2, 4 and 8 false positives for each scan. Length runs from head to "
-        "foot, width from left to right, and height from front to back. Slice thickness is the step between slices.",
+        f"mean sensitivity at 1/8, 1/4, 1/2, 1, 2, 4 and 8 false positives for each scan. {sizes}",
         f"Proportions of cases have {proportions} 95% intervals, and Bland-Altman figures have t intervals. All others "
         f"are percentile intervals from {RESAMPLES:,} bootstrap resamples of whole patients; a case with no known "
         "patient counts as a patient of its own.",
     ]
+    return [results.units.say(surfaces) + regions, *map(results.units.say, others)]
 
 
 def _figures(row: Statistics, **titles: str) -> str:

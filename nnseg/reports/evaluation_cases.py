@@ -60,10 +60,16 @@ def _views(results: Results) -> list[_View]:
         hd95 = f"HD95 {format_cell(score.of(label).surfaces.hd95_mm)} mm" if score.call(label) else "missed"
         named = f", label {results.title_of(label)}" if len(results.names) > 1 else ""
         if dice < 1:
-            views.append(_View(score.case.name, (label,), f"{score.case.name}{named}: Dice {dice:.3f}, {hd95}."))
+            views.append(
+                _View(
+                    score.case.name, (label,), f"{score.case.name}{named}: Dice {dice:.3f}, {results.units.say(hd95)}."
+                )
+            )
     wrong = sorted((each for each in usable if each.call() and not each.has()), key=lambda each: -each.volume_mm3())
     for score in wrong[:_MOST_NEGATIVES]:
-        caption = f"{score.case.name}: negative, but {format_cell(score.volume_mm3())} mm³ predicted."
+        caption = score.case.name + results.units.say(
+            f": negative, but {format_cell(score.volume_mm3())} mm³ predicted."
+        )
         views.append(_View(score.case.name, tuple(label for label in results.names if score.call(label)), caption))
     return views
 

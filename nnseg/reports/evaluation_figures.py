@@ -38,7 +38,8 @@ def roc_figures(results: Results, summary: Summary, prefix: str = "") -> Iterato
             else "the calls as made, with no cut"
         )
         stage = "" if results.steps is None else ", before post-processing"
-        yield roc_chart(panels, f"ROC curves of each case's {score}{stage}. Dots mark {cut}.", f"{prefix}roc")
+        caption = results.units.say(f"ROC curves of each case's {score}{stage}. Dots mark {cut}.")
+        yield roc_chart(panels, caption, f"{prefix}roc")
 
 
 def confusion_figures(results: Results, summary: Summary, prefix: str = "") -> Iterator[Picture]:
@@ -74,7 +75,10 @@ def agreement_figures(results: Results, prefix: str = "") -> Iterator[Picture]:
 
     shown = [structure for structure in results.structures if case_count(structure) >= _FEWEST_AGREEMENT_CASES]
     for position, structure in enumerate(shown if len(shown) <= _MOST_AGREEMENT_CHARTS else [ANY], start=1):
-        agreements = {SIZE_TITLES[size]: each for size, each in size_agreements(results.scores, structure).items()}
+        agreements = {
+            results.units.say(SIZE_TITLES[size]): each
+            for size, each in size_agreements(results.scores, structure).items()
+        }
         what = "all labels together" if structure == ANY else f"label {results.title_of(structure)}"
         caption = f"Prediction minus reference against their mean, for the matched lesions of {what}."
         yield bland_altman_chart(agreements, caption, f"{prefix}bland_altman_{position}")

@@ -113,7 +113,7 @@ def lesion_table(rows: Sequence[Statistics], results: Results) -> list[Row]:
 def agreement_table(rows: Sequence[Statistics], results: Results) -> list[Row]:
     def cells(row: Statistics) -> Row:
         return {
-            "Measure": SIZE_TITLES[row["measure"]],
+            "Measure": results.units.say(SIZE_TITLES[row["measure"]]),
             "Lesions": row["n"],
             "Bias": estimate_cell(row, "bias"),
             "Lower limit": estimate_cell(row, "lower_limit"),
@@ -137,10 +137,10 @@ def _laid_out(rows: Sequence[Statistics], results: Results, cells: Callable[[Sta
     is_labelled = len(results.structures) > 1 and any(row["label"] != ANY for row in rows)
     table: list[Row] = []
     for row in rows:
-        lead = {"Group": group_title(row["group_by"], row["group"])} if is_grouped else {}
+        lead: dict[str, object] = {"Group": group_title(row["group_by"], row["group"])} if is_grouped else {}
         if is_labelled:
             lead["Label"] = "mean of labels" if row["label"] == MEAN else results.title_of(row["label"])
         if "stage" in row and results.steps is not None:
             lead["Stage"] = STAGE_TITLES[row["stage"]]
-        table.append({**lead, **cells(row)})
+        table.append(lead | {results.units.say(title): cell for title, cell in cells(row).items()})
     return table

@@ -48,10 +48,14 @@ def overlay(image: Image | None, *masks: Mask, caption: str, name: str = "") -> 
     planes = [plane(mask.labels) for mask in masks]
     sizes, spacing_mm = np.delete(upright.shape, axis), np.delete(upright.spacing_mm, axis)
     pixels = _pixel_indices(planes, sizes, spacing_mm)
-    grey = np.zeros(sizes, np.uint8) if image is None else _windowed(plane(image.voxels[0]), pixels, planes)
-    canvas = np.repeat(grey[pixels][..., None], 3, axis=-1)
+    if image is not None and grid.is_picture:
+        shown = _as_shown(np.stack([plane(each)[pixels] for each in image.voxels[: 3 if image.is_colour else 1]], -1))
+    else:
+        grey = np.zeros(sizes, np.uint8) if image is None else _windowed(plane(image.voxels[0]), pixels, planes)
+        shown = grey[pixels][..., None]
+    canvas = np.repeat(shown, 3 // shown.shape[-1], axis=-1)
     _draw_outlines(canvas, [labels[pixels] for labels in planes])
-    return Picture(caption, _encoded(canvas, _SIDES[axis]), "jpeg", name)
+    return Picture(caption, _encoded(canvas, () if grid.is_picture else _SIDES[axis]), "jpeg", name)
 
 
 def _viewing_axis(upright: Grid) -> int:
@@ -96,6 +100,15 @@ def _pixel_indices(planes: Sequence[NDArray], sizes: NDArray, spacing_mm: NDArra
     )
 
 
+def _as_shown(values: NDArray) -> NDArray[np.uint8]:
+    """A picture of 8 bits is shown as it is. Any other is stretched, with one scale for all its colours."""
+    if values.dtype == np.uint8:
+        return values
+    values = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
+    low, high = np.percentile(values, [0.5, 99.5])
+    return (((values - low) / ((high - low) or 1)).clip(0, 1) * 255).astype(np.uint8)
+
+
 def _windowed(plane: NDArray, pixels: tuple[NDArray, ...], label_planes: Sequence[NDArray]) -> NDArray[np.uint8]:
     """Spend the greys on values near those of the marked tissue: beside air and bone, it would all look alike."""
     is_finite = np.isfinite(plane)
@@ -126,10 +139,10 @@ def _draw_outlines(canvas: NDArray[np.uint8], planes: Sequence[NDArray]) -> None
         canvas[edge] = colours[(position if len(planes) > 1 else labels[edge] - 1) % len(colours)]
 
 
-def _encoded(canvas: NDArray[np.uint8], sides: tuple[str, str]) -> bytes:
+def _encoded(canvas: NDArray[np.uint8], sides: tuple[str, ...]) -> bytes:
     bitmap = Bitmap.fromarray(canvas)
     draw = ImageDraw.Draw(bitmap)
-    for text, place in zip(sides, ((bitmap.width / 2, 12), (10, bitmap.height / 2)), strict=True):
+    for text, place in zip(sides, ((bitmap.width / 2, 12), (10, bitmap.height / 2)), strict=False):
         draw.text(place, text, fill="white", anchor="mm", font_size=16, stroke_width=2, stroke_fill="black")
     content = io.BytesIO()
     bitmap.save(content, "JPEG", quality=88, subsampling=0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from nnseg.datasets.grouping import Patients
 from nnseg.datasets.labels import Label
+from nnseg.imaging.units import Units
 from nnseg.plans.audit import format_sizes
 from nnseg.plans.explaining import explain_plan
 from nnseg.plans.plan import Plan
@@ -50,7 +51,7 @@ def write_plan_page(
         "Cases",
         [
             Table(
-                "Every usable case. Sizes are left-right, front-back, head-foot.",
+                f"Every usable case. Sizes are {'width x height' if plan.data.pictures else 'left-right, front-back, head-foot'}.",
                 _cases(examined, folds),
                 "planned_cases",
                 most_rows=20,
@@ -78,7 +79,8 @@ def _data(examined: Examined) -> Section:
                 f"and choice below comes from the {len(training)} training and validation case(s) alone."
             ),
             Table("Cohorts", [{"cohort": name} | _census(each, examined.patients) for name, each in cohorts.items()]),
-            Table("Labels", [_label_row(label, training) for label in examined.labels]),
+            Table("Labels", [_label_row(label, training, examined.units) for label in examined.labels]),
+            *([Text(colouring)] if examined.pictures and (colouring := examined.pictures.palette.describe()) else []),
             _distributions(examined),
             Text(f"From the smallest mask to the largest: {key}."),
             _gallery(examined, list(typical)),
@@ -103,17 +105,21 @@ def _census(surveys: Sequence[Survey], patients: Patients) -> dict[str, object]:
     } | ({"sites": list_some(f"{site}: {sites[site]}" for site in sorted(sites))} if sites else {})
 
 
-def _label_row(label: Label, surveys: Sequence[Survey]) -> Row:
+def _label_row(label: Label, surveys: Sequence[Survey], units: Units) -> Row:
     volumes_mm3 = [volume for survey in surveys if (volume := _volume_mm3(survey, label))]
     sizes = np.percentile(volumes_mm3, [0, 50, 100]).tolist() if volumes_mm3 else [None] * 3
     region = {"covers": list_some(label.region)} if label.region else {}
-    named = dict(zip(("smallest (mm³)", "median (mm³)", "largest (mm³)"), sizes, strict=True))
+    named = dict(zip(map(units.say, ("smallest (mm³)", "median (mm³)", "largest (mm³)")), sizes, strict=True))
     return {"label": label.value, "name": label.name, **region, "cases": len(volumes_mm3), **named}
 
 
 def _distributions(examined: Examined) -> Picture:
     training = examined.training
-    spacings_mm = np.sort([survey.spacing_mm for survey in training])
+    if examined.pictures:
+        points, across, up = np.array([survey.shape[:0:-1] for survey in training]), "width (px)", "height (px)"
+    else:
+        points = np.sort([survey.spacing_mm for survey in training])[:, ::2].round(2)
+        across, up = "finest spacing (mm)", "coarsest spacing (mm)"
     means = [inside.mean for survey in training if (inside := survey.foreground[0])]
     decades = np.log10([_volume_mm3(survey) for survey in training if survey.is_positive])
     with chart(9.0, 2.6) as figure:
@@ -121,10 +127,10 @@ def _distributions(examined: Examined) -> Picture:
         spacing, volume, intensity = figure.subplots(
             1, 3, gridspec_kw={"left": 0.07, "right": 0.98, "bottom": 0.2, "top": 0.95, "wspace": 0.3}
         )
-        spacing.plot(*np.unique(spacings_mm[:, ::2].round(2), axis=0).T, "o", markersize=4, alpha=0.6)
-        spacing.set(xlabel="finest spacing (mm)", ylabel="coarsest spacing (mm)")
+        spacing.plot(*np.unique(points, axis=0).T, "o", markersize=4, alpha=0.6)
+        spacing.set(xlabel=across, ylabel=up)
         volume.hist(decades, bins=24, histtype="stepfilled")
-        volume.set(xlabel="labelled volume (mm³, log scale)", ylabel="cases")
+        volume.set(xlabel=examined.units.say("labelled volume (mm³, log scale)"), ylabel="cases")
         volume.xaxis.set_major_formatter(lambda decade, _: f"{float(f'{10**decade:.2g}'):,.10g}")
         intensity.hist(means, bins=24, histtype="stepfilled")
         unit = "HU" if examined.modalities[0].is_ct else examined.modalities[0].channel
@@ -133,13 +139,14 @@ def _distributions(examined: Examined) -> Picture:
             axes.locator_params(nbins=4)
         for axes in (volume, intensity):
             axes.locator_params(axis="y", integer=True)
-        return as_picture(figure, "Spacing, labelled volume and intensity of the training cases.")
+        what = "Size, labelled area" if examined.pictures else "Spacing, labelled volume"
+        return as_picture(figure, f"{what} and intensity of the training cases.")
 
 
 def _gallery(examined: Examined, surveys: Sequence[Survey]) -> Gallery:
     def draw(survey: Survey) -> Picture:
         image = survey.case.read_image()
-        caption = f"{survey.name}: {_volume_mm3(survey):,.0f} mm³"
+        caption = f"{survey.name}: {_volume_mm3(survey):,.0f} {examined.units.say('mm³')}"
         return overlay(image, read_labelled(survey.case, image.grid, examined.dataset.ignore_label), caption=caption)
 
     return Gallery(run_cases(draw, surveys, stage="Drawing")[0])
@@ -191,8 +198,8 @@ def _configurations(plan: Plan) -> list[Row]:
     return [
         {
             "configuration": name,
-            "spacing (mm)": format_sizes(each.spacing_mm),
-            "median scan": format_sizes(each.median_shape),
+            plan.data.units.say("spacing (mm)"): format_sizes(each.spacing_mm),
+            plan.data.units.say("median scan"): format_sizes(each.median_shape),
             "patch": format_sizes(each.patch_size),
             "batch": each.batch_size,
             "features by stage": ", ".join(map(str, each.architecture.features)),
@@ -209,7 +216,10 @@ def _cases(examined: Examined, folds: Folds) -> list[Row]:
         told = {"patient": case.patient, "site": case.site, "date": case.date, "group": case.group}
         row: dict[str, object] = {"case": case.name, "cohort": case.cohort, "fold": fold_of.get(case.name)}
         row |= {name: str(value) for name, value in told.items() if value}
-        row |= {"voxels": format_sizes(survey.shape[::-1]), "spacing (mm)": format_sizes(survey.spacing_mm[::-1])}
-        row["labelled (mm³)"] = _volume_mm3(survey) if case.mask else None
+        if examined.pictures:
+            row["pixels"] = format_sizes(survey.shape[:0:-1])
+        else:
+            row |= {"voxels": format_sizes(survey.shape[::-1]), "spacing (mm)": format_sizes(survey.spacing_mm[::-1])}
+        row[examined.units.say("labelled (mm³)")] = _volume_mm3(survey) if case.mask else None
         rows.append(row | {name: text for name, text in case.columns.items() if name not in row})
     return list(rows)

@@ -33,6 +33,12 @@ class Augmentation(Value):
     inverted_gamma_chance: Share = 0.1
     gamma_chance: Share = 0.3
     gamma: Span = (0.7, 1.5)
+    # For colour pictures only.
+    stain_chance: Share = 0
+    stain: Share = 0.25  # How far each stain's strength may change, as a share of it.
+    hue_chance: Share = 0
+    hue_degrees: NonNegativeFloat = 20
+    saturation: Span = (0.7, 1.3)
     # Passes over the data after which all of the above holds in full. Before, it is rarer and milder.
     full_after_passes: NonNegativeFloat = 0
 

@@ -59,7 +59,7 @@ class Evaluation:
             builders = (page.segmentation_section, page.detection_section, page.lesion_section, page.agreement_section)
             sections.append(page.summary_section(self.results, self.summary, self.notes))
             sections += [build(self.results, self.summary, prefix) for build in builders]
-            sections += [page.worst_section(self.worst_cases), page.methods_section(self.results)]
+            sections += [page.worst_section(self.worst_cases, self.results.units), page.methods_section(self.results)]
         return sections + [page.failure_section(self.failures, prefix)] * bool(self.failures)
 
 

@@ -12,9 +12,10 @@ from nnseg.datasets.finding import find_masks
 from nnseg.datasets.table import read_table
 from nnseg.evaluation.lesions import Per
 from nnseg.imaging.image import count_labels
-from nnseg.imaging.io import known_ending, write_mask
+from nnseg.imaging.io import is_picture, known_ending, write_mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.imaging.sources import MaskSource
+from nnseg.imaging.units import Units
 from nnseg.postprocessing.changes import Change, measure_change
 from nnseg.postprocessing.steps import Steps
 from nnseg.postprocessing.storing import StepsFile, read_steps
@@ -39,6 +40,7 @@ class Postprocessed:
     changes: dict[str, Change]  # By case.
     failures: tuple[Failure, ...]
     table: Path
+    units: Units
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +90,8 @@ def postprocess(
     with exclusive_folder(output):
         _clear_earlier_run(output, masks, jobs)
         results, failures = run_cases(lambda job: _run(job, chosen), jobs, stage="Masks", on_progress=on_progress)
-        result = Postprocessed(chosen, dict(results), (*found.failures, *failures), output / CHANGES_NAME)
+        units = Units(in_pixels=any(is_picture(job.target) for job in jobs))
+        result = Postprocessed(chosen, dict(results), (*found.failures, *failures), output / CHANGES_NAME, units)
         StepsFile(**dict(chosen)).save(output / APPLIED_NAME)
         _write_table(result, jobs, output)
     return result
@@ -115,7 +118,9 @@ def _job(case: Case, masks: Path, output: Path) -> _Job:
     path = case.mask.path
     if not known_ending(path):  # A SEG or an RTSTRUCT can be written only with its series at hand.
         return _Job(case.name, case.mask, output / f"{case.name}.nii.gz")
-    return _Job(case.name, case.mask, output / (path.relative_to(masks) if masks.is_dir() else path.name))
+    target = output / (path.relative_to(masks) if masks.is_dir() else path.name)
+    # JPEG would blur the labels again.
+    return _Job(case.name, case.mask, target.with_suffix(".png") if known_ending(path) in (".jpg", ".jpeg") else target)
 
 
 def _run(job: _Job, steps: Steps) -> tuple[str, Change]:
@@ -149,7 +154,7 @@ def _clear_earlier_run(output: Path, masks: Path, jobs: list[_Job]) -> None:
 
 def _write_table(result: Postprocessed, jobs: list[_Job], output: Path) -> None:
     rows: list[dict[str, object]] = [
-        {"case": job.name, "status": "ok", **asdict(result.changes[job.name])}
+        {"case": job.name, "status": "ok", **result.units.row(asdict(result.changes[job.name]))}
         | {
             "file": job.target.relative_to(output).as_posix(),
             "source": str(job.source.path.parent.resolve() / job.source.path.name),
@@ -158,4 +163,4 @@ def _write_table(result: Postprocessed, jobs: list[_Job], output: Path) -> None:
         if job.name in result.changes
     ]
     rows += [{"case": failure.case, "status": "failed", "message": failure.message} for failure in result.failures]
-    write_csv(result.table, sorted(rows, key=lambda row: str(row["case"])), _COLUMNS)
+    write_csv(result.table, sorted(rows, key=lambda row: str(row["case"])), [*map(result.units.column, _COLUMNS)])

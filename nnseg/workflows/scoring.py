@@ -14,6 +14,7 @@ from nnseg.evaluation.settings import DEFAULT_METRICS, Metrics
 from nnseg.evaluation.summary import MEAN
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Mask
+from nnseg.imaging.units import Units
 from nnseg.postprocessing.slices import slice_axis
 from nnseg.postprocessing.steps import Steps
 from nnseg.runtime.errors import Failure, NnsegError, list_some
@@ -41,14 +42,21 @@ def score_pairs(
     scorer = _Scorer(steps or Steps(), declared, regions, metrics, workers)
     scores, failures = run_cases(scorer.score, pairing.pairs, stage="Scoring", on_progress=on_progress)
     failures += [Failure(score.case.name, score.problem) for score in scores if score.problem]
+    kinds = {score.is_picture: score.case.name for score in scores if score.is_picture is not None}
+    if len(kinds) > 1:
+        raise NnsegError(
+            f"{kinds[True]} is a picture, in pixels, and {kinds[False]} is a scan, in mm. Score them apart."
+        )
+    units = Units(in_pixels=True in kinds)
     results = Results(
         scores=scores,
         names=_label_names(scores, labels, declared),
         regions=regions,
         metrics=metrics,
-        steps=None if steps is None else steps.describe(),
+        steps=None if steps is None else [units.say(step) for step in steps.describe()],
         min_volume_mm3=scorer.steps.min_volume_mm3,
         per=scorer.steps.per,
+        units=units,
     )
     return results, sorted([*pairing.failures, *failures], key=lambda failure: failure.case)
 

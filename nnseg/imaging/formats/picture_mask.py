@@ -144,5 +144,5 @@ def _has_soft_edges(codes: NDArray, values: NDArray, counts: dict[Colour, int]) 
 def _smoothed(path: Path, count: int) -> NnsegError:
     return NnsegError(
         f"{path}: it holds {count:,} greys or colours, as after JPEG compression or smoothing, and those are no "
-        "labels. Export it as a PNG of flat colours, or pass --mask-threshold 128 to take what is that bright as label 1."
+        "labels. Export it as a PNG of flat colours, or pass --mask-threshold 128 to make its bright pixels label 1."
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Final
 
+from nnseg.plans.nnunet_format import PICTURE_READER
 from nnseg.runtime.errors import NnsegError
 
 Json = Mapping[str, Any]
@@ -56,7 +57,7 @@ def require_usual_processing(plans: Json, settings: Json, what: object) -> None:
             f"{what}: it is the second stage of a cascade, which nnseg does not run. "
             f"Use its {settings['previous_stage']} stage or a 3d_fullres model, or nnU-Net itself."
         )
-    if plans["image_reader_writer"] not in _VOLUME_READERS:
+    if plans["image_reader_writer"] not in (*_VOLUME_READERS, PICTURE_READER):
         raise _unsupported(what, "the reader", plans["image_reader_writer"])
     if plans.get("label_manager", "LabelManager") != "LabelManager":
         raise _unsupported(what, "the label manager", plans["label_manager"])
