@@ -46,6 +46,8 @@ def run_pyradiomics(scan: Scan, region: Region, parameters: Parameters, *, undef
 
     from nnseg.imaging.formats.itk import to_itk
 
+    if parameters.setting.uses_spline and 2 in scan.grid.shape:
+        raise NnsegError("PyRadiomics' spline gives random values on two slices. Set 'interpolator: sitkLinear'.")
     extractor = RadiomicsFeatureExtractor()
     content = parameters.as_file()
     extractor.settings |= {"minimumROIDimensions": 1, **content["setting"], "label": 1, "additionalInfo": False}

@@ -97,6 +97,10 @@ class Settings(_Keyed):
         return self.force_2d_dimension if self.force_2d else None
 
     @property
+    def uses_spline(self) -> bool:
+        return self.resampled_pixel_spacing is not None and self.interpolator in ("sitkBSpline", 3)
+
+    @property
     def has_default_bins(self) -> bool:
         return not self.model_fields_set & {"bin_width", "bin_count"}
 

@@ -38,10 +38,14 @@ def resample(scan: Scan, region: Region, settings: Settings) -> tuple[Scan, Regi
     to_old[:3, 3] = 0.5 * (new_mm - old_mm) / old_mm + first / per_old
     box = _source_box(scan, to_old, sizes, settings)
     source = scan.cropped(box)
-    image = to_itk(source.voxels[None], source.grid)
+    # ITK's spline reads stray memory along an axis of two voxels. Mirrored to three, the spline is the same one.
+    mirrored = [(0, int(size == 2 and settings.uses_spline)) for size in box.shape]
+    image = to_itk(np.pad(source.voxels, mirrored, "reflect")[None], source.grid)
     corner = image.TransformContinuousIndexToPhysicalPoint((to_old[:3, 3] - box.start)[::-1].tolist())
     target = (sizes[::-1].astype(int).tolist(), corner, new_mm[::-1].tolist(), image.GetDirection())
     voxels = _onto(image, target, settings.interpolator)
+    for axis in np.flatnonzero(np.any(mirrored, axis=1)):  # Beyond the image's end there are zeros, as elsewhere.
+        np.moveaxis(voxels, axis, 0)[to_old[axis, 3] + to_old[axis, axis] * np.arange(sizes[axis]) >= 1.5] = 0
     inside = _onto(to_itk(region.filling(box).view(np.uint8)[None], source.grid), target, "sitkNearestNeighbor")
     return Scan(voxels, Grid.from_affine(voxels.shape, scan.grid.affine @ to_old)), Region.cut(inside > 0)
 
@@ -67,7 +71,7 @@ def _source_box(scan: Scan, to_old: NDArray, sizes: NDArray, settings: Settings)
     on_centre = [np.isclose(each, np.rint(each), rtol=0, atol=1e-9).any() for each in places]
     halfway = [np.isclose(each % 1, 0.5, rtol=0, atol=1e-9).any() for each in places]
     is_whole = scan.voxels.dtype.kind != "f" and scan.normalising is None
-    if any(halfway) or (is_whole and (all(on_centre) or settings.interpolator != "sitkBSpline")):
+    if any(halfway) or (is_whole and (all(on_centre) or not settings.uses_spline)):
         return Box((0, 0, 0), scan.grid.shape)
     box = Box(tuple(math.floor(each[0]) for each in places), tuple(math.ceil(each[-1]) + 1 for each in places))
     return box.grown(_SPLINE_REACH, within=scan.grid.shape)

@@ -111,7 +111,7 @@ class Reproducibility:
             "Cases": max(each.n for each in found),
             "Features with an ICC": len(known),
             f"ICC > {self.threshold:g}": above,
-            "Share (%)": 100 * above / len(known) if known else math.nan,
+            "Share": f"{above / len(known):.1%}" if known else None,
             f"Lower limit > {self.threshold:g}": sum(each.ci_low > self.threshold for each in known),
             "Median ICC": statistics.median(each.icc for each in known) if known else math.nan,
         }

@@ -195,10 +195,13 @@ def _general_notes(matching: Matching, measurements: Sequence[Measurement], para
     names = {each.case for each in measurements}
     negative = sum(case.is_negative and case.name not in names for case in matching.cases)
     blank = sum(bool(each.features.undefined) for each in measurements)
+    coarse = sum((each.features.default_levels or _FEWEST_LEVELS) < _FEWEST_LEVELS for each in measurements)
     patients = [case.scan.patient or case.name for case in matching.cases if case.name in names]
     notes = {
         f"Negative cases, with nothing to measure: {negative:,}.": negative,
         f"Regions with blank features: {blank:,}. The last column of features.csv gives the reasons.": blank,
+        f"Regions that the default bin width leaves with fewer than {_FEWEST_LEVELS} grey levels: {coarse:,}. "
+        "Their texture means little; --bin-width or --bin-count cures it.": coarse,
         f"The {len(patients):,} cases come from {len(set(patients)):,} patients. ICC intervals take cases as "
         "independent, so they are somewhat too narrow.": len(set(patients)) < len(patients),
         "As in PyRadiomics, shape features cover only the part of an outline that lies in the box around its "

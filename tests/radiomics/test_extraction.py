@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from nnseg.imaging.image import Image
 from nnseg.imaging.io import read_image, read_mask
@@ -83,6 +84,15 @@ def test_ragged_little_regions_give_pyradiomics_values(seed, shape, density):
     # Where levels are independent in one direction, PyRadiomics' rounding decides whether that direction counts.
     found.undefined["original_glcm_Imc2"] = "not compared"
     assert_agrees(found, {name: 0.0 if math.isnan(value) else value for name, value in expected.items()}, zero=1e-6)
+
+
+def test_an_image_of_two_slices_is_resampled_as_scipy_does():
+    image, mask = lesion(shape=(2, 12, 12), radius=9, dtype=float, spacing_mm=(2.5, 1, 1))
+    found = extract_features(image, mask, parameters({"resampledPixelSpacing": [1, 1, 1]})).values
+    places = np.meshgrid((np.arange(5) + 0.5) / 2.5 - 0.5, np.arange(12), np.arange(12), indexing="ij")
+    expected = ndimage.map_coordinates(image.voxels[0], places, order=3, mode="mirror")
+    statistics = [found[f"original_firstorder_{name}"] for name in ("Minimum", "Maximum", "Variance")]
+    assert statistics == pytest.approx([expected.min(), expected.max(), expected.var()], rel=1e-7)
 
 
 def test_every_corner_pattern_has_pyradiomics_mesh():
