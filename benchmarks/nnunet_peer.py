@@ -37,16 +37,12 @@ def planning_command(processes: int) -> list[object]:
     return [program, "-d", 1, "-c", "3d_fullres", "-np", processes, "-npfp", processes, "--clean"]
 
 
-def started_trainer(root: Path, splits: Path | None = None, device: str = "cpu", batch_size: int | None = None):
+def started_trainer(root: Path, device: str):
     """Return nnUNetTrainer for fold 0, ready for `train_step`. It augments in its own process."""
     os.environ.update(environment(root), nnUNet_n_proc_DA="0")
     from nnunetv2.run.run_training import get_trainer_from_args
 
-    if splits:
-        (root / "preprocessed" / NAME / "splits_final.json").write_bytes(splits.read_bytes())
     trainer = get_trainer_from_args("1", "3d_fullres", 0, device=torch.device(device))
-    if batch_size:
-        trainer.configuration_manager.configuration["batch_size"] = batch_size
     trainer.on_train_start()
     trainer.network.train()
     return trainer

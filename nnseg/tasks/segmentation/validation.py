@@ -62,7 +62,7 @@ def predict_cases(session: Session, folder: ModelFolder, fold: Fold, cases: Sequ
 
 
 def score_and_tune(session: Session, folder: ModelFolder, cases: Sequence[Case]) -> Summary:
-    """Score the masks of `cases`, and store in the model the post-processing that they favour and `others` allow."""
+    """Score the masks of `cases`, and store in the model the post-processing that they favour."""
     inputs, on_progress = session.inputs, session.on_progress
     if not cases:
         return Summary(inputs=inputs, per=session.per, dice={}, accuracy=None, notes=())
