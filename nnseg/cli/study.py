@@ -1,7 +1,7 @@
 """`nnseg study`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -23,6 +23,7 @@ def study(
     steps: int | None = None,
     dry_run: _Switch = False,
     example: _Switch = False,
+    paper: Literal["esophageal", "glomeruli"] = "esophageal",
     device: str = "auto",
 ) -> int:
     """Run a paper's whole protocol from one file: cohorts, training, tuning, tests, readers, radiomics and a report.
@@ -44,7 +45,9 @@ def study(
     dry_run
         Check the file and the cases, say what would be done, and write nothing.
     example
-        Write the esophageal cancer protocol to FILE, and stop.
+        Write a paper's protocol to FILE, and stop.
+    paper
+        The example to write: esophageal cancer in CT, or the convex hull on pictures of glomeruli.
     device
         auto, cpu, cuda, cuda:N or mps.
     """
@@ -52,7 +55,7 @@ def study(
     from nnseg.studies.study import write_example
 
     if example:
-        write_example(file)
+        write_example(file, paper)
         say(f"Wrote {file}. Edit it, then check it with: nnseg study {file} -o study/ --dry-run")
         return 0
     if output is None:

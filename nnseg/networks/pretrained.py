@@ -51,6 +51,9 @@ def read_pretrained(network: str, path: Path, configuration: Configuration, inpu
         encoder = create_model(
             name, pretrained=True, pretrained_cfg_overlay=source, in_chans=input_channels, num_classes=0, **size
         )
+        # Where it drops a classifier, timm lets any other weight be missing too.
+        if {key for key, _ in encoder.named_parameters()} - weights.keys():
+            raise KeyError
     except (SafetensorError, RuntimeError, KeyError):
         raise NnsegError(f"{path}: it is no safetensors file of timm's {name}. {_cure(network)}") from None
     return {f"encoder.{key}": value for key, value in encoder.state_dict().items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from nnseg.datasets.case import Case, Found
-from nnseg.datasets.cohorts import is_test
+from nnseg.datasets.cohorts import TRAIN, is_test
 from nnseg.datasets.finding import find_masks
 from nnseg.datasets.pairing import Pair, Pairing
 from nnseg.evaluation.groups import Group
@@ -113,7 +113,9 @@ class Examiner:
 
     def validate(self, candidate: Candidate) -> Scored:
         pairing = self._pairing(candidate, candidate.masks, self.enrolment.validation)
-        tuning = tune_steps(pairing.pairs, per=self.design.selection.per, on_progress=self.on_progress)
+        ignored = self.enrolment.references.ignore_label
+        further = [Pair(case, None, ignore_label=ignored) for case in self.enrolment.cases if case.cohort == TRAIN]
+        tuning = tune_steps(pairing.pairs, per=self.design.selection.per, further=further, on_progress=self.on_progress)
         steps, reasons = tuning.steps, tuning.notes
         if self.design.rules.tunes_only_the_filter:
             steps = Steps(min_volume_mm3=steps.min_volume_mm3, per=steps.per)

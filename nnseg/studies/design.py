@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Final, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -96,6 +96,19 @@ class Training(Value):
             raise ValueError(f"trained_folds count from 0 to {self.folds - 1}")
         return self
 
+    @property
+    def length(self) -> str:
+        steps = f"{self.steps:,} steps for each fold" if self.steps else "the recipe's own length"
+        return f"a budget of {self.budget} in all" if self.budget else steps
+
+
+class Hull(Value):
+    """This section makes the file the convex-hull study."""
+
+    splits: Annotated[tuple[Literal["A", "B", "C", "D"], ...], _Several, Field(min_length=1)] = ("A", "B", "C", "D")
+    noise_std: Annotated[float, Field(gt=0, le=1)] = 0.28
+    test_share: Annotated[float, Field(gt=0, lt=1)] = 0.3
+
 
 class Masks(Value):
     """The finished, unfiltered masks of one model."""
@@ -146,6 +159,7 @@ class Design(Value):
     data: Data
     training: Training | None = None
     masks: Annotated[tuple[Masks, ...], _Several] = ()
+    hull: Hull | None = None
     selection: Selection = Selection()
     readers: Readers | None = None
     radiomics: Radiomics = Radiomics()
@@ -162,9 +176,20 @@ class Design(Value):
             raise ValueError(f"models and readers need names of their own, and {list_some(sorted(repeated))} is taken")
         return self
 
+    @model_validator(mode="after")
+    def _suits_the_hull_study(self) -> Self:
+        if self.hull is None:
+            return self
+        given = {*self.model_fields_set, *(self.training.model_fields_set if self.training else ())}
+        unused = given & {"masks", "selection", "readers", "radiomics", "metrics", "configs", "trained_folds"}
+        if unused:
+            raise ValueError(f"the study of the [hull] section does not use {list_some(sorted(unused))}")
+        return self
+
     @property
     def rules(self) -> Protocol:
-        return PROTOCOLS[self.protocol]
+        rules = PROTOCOLS[self.protocol]
+        return replace(rules, recipe="covhuseg") if self.hull and self.protocol == "paper" else rules
 
     @property
     def inputs(self) -> list[Path]:

@@ -13,15 +13,15 @@ from nnseg.runtime.outputs import Outputs
 
 logger = logging.getLogger(__name__)
 
-_KEPT: Final = ("project", "predictions")  # Slow to make, and reused as far as hashes prove them current.
-_REMADE: Final = ("steps", "processed", "scores", "comparisons", "radiomics")
+_KEPT: Final = ("project", "predictions", "splits")  # Slow to make, and reused as far as hashes prove them current.
+_REMADE: Final = ("steps", "processed", "scores", "comparisons", "radiomics", "noisy")
 # The page's tables and figures. Any others in their folders are the user's, and stay.
 _SHOWN: Final = (
     *("summary", "case_flow", "cohorts", "validation", "validation_roc", "postprocessing", "training"),
     *("learning_curve", "detection", "detection_by_patient", "detection_subgroups", "lesion_detection", "test_roc"),
     *("confusion", "cohort[0-9]*_readers", "cohort[0-9]*_mcnemar", "cohort[0-9]*_kappa", "segmentation"),
     *("segmentation_subgroups", "paired_all_positives", "paired_found_by_both", "size_agreement", "radiomics"),
-    *("radiomics-*", "failures"),
+    *("radiomics-*", "failures", "dice_normal", "dice_noisy", "hull_increase", "splits"),
 )
 _BESIDE: Final = tuple(form.format(name) for name in _SHOWN for form in ("tables/{}.csv", "figures/{}.svg"))
 _OUTPUTS: Final = Outputs("study", ("report.html", *_BESIDE, *_KEPT, *_REMADE))
@@ -38,6 +38,13 @@ class StudyFolder:
     @property
     def project(self) -> Path:
         return self.path / "project"
+
+    @property
+    def noisy(self) -> Path:
+        return self.path / "noisy"
+
+    def split(self, name: str) -> Path:
+        return self.path / "splits" / name
 
     def predictions(self, model: str) -> Path:
         return self.path / "predictions" / model
@@ -59,7 +66,7 @@ class StudyFolder:
 
     def require_free(self, inputs: Sequence[Path]) -> None:
         _OUTPUTS.require_free(self.path, inputs)
-        replaced = [(self.path / name).resolve() for name in (*_REMADE, "predictions")]
+        replaced = [(self.path / name).resolve() for name in (*_REMADE, "predictions", "splits")]
         for path in inputs:
             if any(map(path.resolve().is_relative_to, replaced)):
                 raise NnsegError(f"{path}: this input would be overwritten. Choose another output with -o.")
@@ -71,8 +78,14 @@ class StudyFolder:
                 shutil.rmtree(self.path / name)
 
     def keep_predictions(self, models: Collection[str]) -> None:
-        for folder in list((self.path / "predictions").glob("*/")):
-            if folder.name not in models:
+        self._keep("predictions", models)
+
+    def keep_splits(self, names: Collection[str]) -> None:
+        self._keep("splits", names)
+
+    def _keep(self, parent: str, names: Collection[str]) -> None:
+        for folder in list((self.path / parent).glob("*/")):
+            if folder.name not in names:
                 self.set_aside(folder)
 
     def set_aside(self, folder: Path) -> None:

@@ -4,13 +4,13 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from nnseg.datasets.cohorts import is_test
-from nnseg.runtime.errors import Failure, NnsegError, list_some
+from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, write_text
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.tables import write_csv
@@ -19,23 +19,13 @@ from nnseg.studies.design import Design, read_design
 from nnseg.studies.enrolment import Enrolment, enrol, survey
 from nnseg.studies.findings import Findings
 from nnseg.studies.folder import StudyFolder
+from nnseg.studies.outcome import Study
 from nnseg.studies.stability import measure_stability
 
 if TYPE_CHECKING:
     from nnseg.studies.training import Trainer
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Study:
-    """After a dry run, `headlines` says what would be done, and there is no report and no findings."""
-
-    headlines: tuple[str, ...]
-    failures: tuple[Failure, ...]
-    caveats: tuple[str, ...] = ()
-    report: Path | None = None
-    findings: Findings | None = None
 
 
 def study(
@@ -59,6 +49,10 @@ def study(
     given = [open_masks(masks, design.reading, enrolment) for masks in design.masks]
     trainer = _trainer(design, folder, device, on_progress)
     titles = [*(trainer.check() if trainer else ()), *(each.title for each in given)]
+    if trainer and design.hull:
+        from nnseg.studies.hulls.study import hull_study
+
+        return hull_study(trainer, design.hull, enrolment, dry_run=dry_run, begun_s=begun_s)
     if dry_run:
         return Study(headlines=tuple(_intentions(design, enrolment, titles, trainer)), failures=enrolment.failures)
     with exclusive_folder(folder.path):
@@ -77,12 +71,12 @@ def example_text(name: str = "esophageal") -> str:
     return (files("nnseg.studies") / "examples" / f"{name}.toml").read_text(encoding="utf-8")
 
 
-def write_example(path: str | Path) -> None:
-    """Write the esophageal protocol, to be edited."""
+def write_example(path: str | Path, paper: Literal["esophageal", "glomeruli"] = "esophageal") -> None:
+    """Write a paper's protocol, to be edited."""
     path = Path(path)
     if path.exists():
         raise NnsegError(f"{path}: it exists, and the example would replace it. Give a new name.")
-    write_text(path, example_text())
+    write_text(path, example_text(paper))
 
 
 def _trainer(design: Design, folder: StudyFolder, device: str, on_progress: OnProgress) -> "Trainer | None":
@@ -186,9 +180,7 @@ def _intentions(
         training = trainer.training
         folds = training.trained_folds or design.rules.trained_folds or range(training.folds)
         split = "the table's split" if enrolment.validation else f"fold {list_some(folds)} of {training.folds}"
-        length = f"{training.steps:,} steps for each fold" if training.steps else "the recipe's own length"
-        length = f"a budget of {training.budget} in all" if training.budget else length
-        yield f"Training: the recipe '{trainer.recipe}' on {split}, with {length}."
+        yield f"Training: the recipe '{trainer.recipe}' on {split}, with {training.length}."
     steps = "the volume filter" if design.rules.tunes_only_the_filter else "the volume filter and the other steps"
     yield f"Validation: tune {steps}, by {design.selection.per}, for each model."
     who = "every model" if design.selection.test_every_model else "the most accurate model of each family"

@@ -10,6 +10,7 @@ from typing import Final
 from nnseg.datasets.case import Case, Found
 from nnseg.datasets.references import restricted
 from nnseg.imaging.sources import VolumeFile
+from nnseg.inference.card import Fold
 from nnseg.networks.catalogue import require_known_network
 from nnseg.networks.compute import choose_compute
 from nnseg.plans.plan import Configuration
@@ -37,6 +38,11 @@ _NETWORKS: Final = {
     "umamba-bot": ("U-Mamba Bot", "U-Mamba"),
     "umamba-enc": ("U-Mamba Enc", "U-Mamba"),
     "umamba-twin": ("twin without Mamba", "twin without Mamba"),
+    "unet++": ("UNet++", "UNet++"),
+    "unet++-pretrained": ("pretrained UNet++", "UNet++"),
+    "unet3+": ("UNet 3+", "UNet 3+"),
+    "transunet": ("TransUNet", "TransUNet"),
+    "transunet-pretrained": ("pretrained TransUNet", "TransUNet"),
 }
 
 
@@ -100,12 +106,12 @@ class Trainer:
         """Return the models in the file's order. `begun_s` is the study's start on the monotonic clock."""
         folds = self.folds(project)
         validation = {name for fold in folds for name in project.splits[fold].val}
-        trained = self._train(folds, begun_s)
+        trained = self.run(folds, begun_s)
         # A spent budget cuts validation short, and the second call finishes it.
         if any(
             not ModelFolder(model.folder).mask_path(name).exists() for model in trained.models for name in validation
         ):
-            trained = self._train(folds, begun_s)
+            trained = self.run(folds, begun_s)
         configs, networks = self.training.configs, self.training.networks
         models = sorted(
             # A cascade also trains its low-resolution stage, which competes only if it is asked for.
@@ -129,7 +135,8 @@ class Trainer:
         cases = tuple(Case(name=name, mask=VolumeFile(path)) for name, path in predicted.masks.items())
         return Found(cases, predicted.failures)
 
-    def _train(self, folds: Sequence[int], begun_s: float) -> Trained:
+    def run(self, folds: Sequence[Fold], begun_s: float) -> Trained:
+        """Train what is missing, and set aside what is outdated."""
         training = self.training
         while True:
             try:
@@ -151,8 +158,12 @@ class Trainer:
                 self.folder.set_aside(outdated.folder)
 
 
+def network_title(network: str) -> str:
+    return _NETWORKS.get(network, [network])[0]
+
+
 def _title(config: str, network: str) -> str:
-    return f"{_CONFIG_TITLES[config]} {_NETWORKS.get(network, [network])[0]}"
+    return f"{_CONFIG_TITLES[config]} {network_title(network)}"
 
 
 def _candidate(model: TrainedModel, project: Project, folds: Sequence[int], failures: Sequence[Failure]) -> Candidate:
