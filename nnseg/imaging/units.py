@@ -1,7 +1,7 @@
 """What sizes are called. A picture has no spacing, so it has areas in pixels where a scan has volumes in mm³."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Final
 
@@ -45,6 +45,9 @@ class Units:
         if not self.in_pixels:
             return name
         return _PLACES.get(name) or "_".join(_PARTS.get(part, part) for part in name.split("_"))
+
+    def columns(self, names: Iterable[str]) -> list[str]:
+        return [self.column(name) for name in names if self.has(name)]
 
     def has(self, name: str) -> bool:
         """A picture has nothing across its one slice."""

@@ -21,6 +21,13 @@ _SKIP: Final = "If the values are right as they are, pass --no-check-intensities
 
 
 def require_dimensions(image: Image, card: ModelCard, what: object) -> None:
+    if image.grid.is_picture and not card.data.pictures:
+        raise NnsegError(
+            f"{what}: it is a picture, which has no spacing, but the model was trained on scans. "
+            "Give the scan itself, as DICOM or NIfTI."
+        )
+    if card.data.pictures and not image.grid.is_picture:
+        raise NnsegError(f"{what}: it is a scan, but the model was trained on pictures. Give PNG, JPEG or TIFF files.")
     shape = [image.grid.shape[axis] for axis in axis_order(image.grid, card.data).source]
     if len(card.configuration.patch_size) == 3 and 1 in shape:
         raise NnsegError(f"{what}: it is one slice, but the model is 3D. Give the whole volume, or use a 2D model.")
@@ -38,6 +45,8 @@ def require_modality(sources: Sequence[ImageSource], card: ModelCard) -> None:
 
 
 def spacing_notes(image: Image, card: ModelCard) -> list[str]:
+    if card.data.pictures:
+        return []
     planned_mm = card.configuration.spacing_mm
     found_mm = [image.grid.spacing_mm[axis] for axis in axis_order(image.grid, card.data).source][-len(planned_mm) :]
     lowest, highest = _USUAL_SPACING_RATIOS
@@ -52,7 +61,7 @@ def check_intensities(image: Image, card: ModelCard, what: object) -> list[str]:
     notes = []
     for voxels, channel in zip(image.voxels, card.data.channels, strict=False):
         sample = _sample(voxels)
-        if sample.size and channel.normalisation == "ct":
+        if sample.size and channel.normalisation == "ct" and not card.data.pictures:
             _require_hounsfield(sample, voxels, channel.foreground, what)
         if sample.size and (note := _oddity(sample, channel)):
             notes.append(note if len(image.voxels) == 1 else f"Channel {channel.name}: {note}")

@@ -23,9 +23,10 @@ from nnseg.inference.checking import check_intensities, require_dimensions, spac
 from nnseg.inference.ensemble import Ensemble
 from nnseg.inference.loading import open_model
 from nnseg.inference.stored_model import StoredModel
+from nnseg.inference.strips import needs_strips, placed_by_rows, predicting_by_rows, rows_first
 from nnseg.inference.tiling import Tiling, stream_logits
 from nnseg.networks.compute import Compute, Precision, choose_compute
-from nnseg.preprocessing.pipeline import Prepared, prepare
+from nnseg.preprocessing.pipeline import Placement, Prepared, prepare
 from nnseg.preprocessing.restoring import restore
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.limits import require_memory
@@ -151,12 +152,10 @@ class Model:
         data, mirror_axes = self.card.data, self.card.mirror_axes if mirror else ()
         with self._one_scan:
             for batch_size, device in self._ever_smaller_pieces():
-                planes = self._stream(prepared, mirror, batch_size, device, on_share)
-                placement = prepared.placement
+                planes, placement = self._stream(prepared, mirror, batch_size, device, on_share)
                 if self.partner and prepared.partner:
                     others = self.partner._stream(prepared.partner, mirror, batch_size, device, lambda share: None)
-                    members = (planes, placement), (others, prepared.partner.placement)
-                    planes, placement = blend(members, data.has_regions)
+                    planes, placement = blend([(planes, placement), others], data.has_regions)
                 try:
                     labels = restore(planes, placement, data, probabilities)
                 except RuntimeError as error:
@@ -165,7 +164,8 @@ class Model:
                     logger.info("%s: memory ran out, so it is done again in smaller pieces.", prepared.source)
                 else:
                     names = {label.value: label.name for label in data.labels}
-                    return Mask(labels, prepared.placement.grid, names, prepared.notes)
+                    palette = data.pictures.palette if data.pictures else None
+                    return Mask(labels, prepared.placement.grid, names, prepared.notes, palette)
         cure = "Use a larger machine" if self.compute.device.type == "cpu" else "Free the device, or pass --device cpu"
         size_gb = self._tile_bytes(mirror_axes) / 1e9
         raise NnsegError(
@@ -174,14 +174,19 @@ class Model:
 
     def _stream(
         self, prepared: Prepared, mirror: bool, most: int, device: torch.device, on_share: Callable[[float], None]
-    ) -> Iterator[Tensor]:
-        tiling, mirror_axes = Tiling(prepared.voxels.shape[1:], self._patch), self.card.mirror_axes if mirror else ()
-        require_memory(self._host_bytes(prepared, tiling, mirror_axes), prepared.source)
+    ) -> tuple[Iterator[Tensor], Placement]:
+        """Return the planes of logits, and where they lie."""
+        mirror_axes = self.card.mirror_axes if mirror else ()
         is_2d, batch_size = len(self.card.configuration.patch_size) == 2, min(most, self._batch_size)
-        ensemble = Ensemble(self.networks, self.compute, is_2d, mirror_axes, batch_size)
-        voxels = torch.from_numpy(prepared.voxels)
-        planes = stream_logits(voxels, tiling, ensemble, batch_size=batch_size, device=device, on_share=on_share)
-        return _finite(planes, prepared.source)
+        predict: Callable[[Tensor], Tensor] = Ensemble(self.networks, self.compute, is_2d, mirror_axes, batch_size)
+        voxels, patch, placement = torch.from_numpy(prepared.voxels), self._patch, prepared.placement
+        if needs_strips(placement):
+            voxels, patch = voxels.transpose(1, 2), rows_first(patch)
+            placement, predict = placed_by_rows(placement), predicting_by_rows(predict)
+        tiling = Tiling(tuple(voxels.shape[1:]), patch)
+        require_memory(self._host_bytes(prepared, tiling, mirror_axes), prepared.source)
+        planes = stream_logits(voxels, tiling, predict, batch_size=batch_size, device=device, on_share=on_share)
+        return _finite(planes, prepared.source), placement
 
     def _ever_smaller_pieces(self) -> Iterator[tuple[int, torch.device]]:
         """Yield the largest batch sizes, each with the device that holds the sums of the tiles."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from nnseg.imaging.colours import as_colour, as_grey
 from nnseg.imaging.grid import Box, Grid
 from nnseg.imaging.image import Image, Mask
 from nnseg.imaging.nonzero import fill_nonfinite, nonzero_box, nonzero_region
@@ -42,6 +43,8 @@ class Prepared:
 
 
 def prepare(image: Image, data: DataPlan, configuration: Configuration, what: object = "the image") -> Prepared:
+    if data.pictures and (data.pictures.is_colour or len(data.channels) == 1):
+        image = as_colour(image) if data.pictures.is_colour else as_grey(image)
     _require_channels(image, data, what)
     filled = fill_nonfinite(image, what)
     finite = None if filled is image else np.isfinite(image.voxels)
@@ -50,8 +53,8 @@ def prepare(image: Image, data: DataPlan, configuration: Configuration, what: ob
     outline = np.where(finite, image.voxels, 0) if is_masked and finite is not None else filled.voxels
     placement = _place(outline, image.grid, data, configuration, what)
     region = nonzero_region(placement.view(outline)) if is_masked else None
-    channels = []
-    for index, channel in enumerate(data.channels):
+
+    def prepared_channel(index: int, channel: Channel) -> NDArray[np.float32]:
         voxels = placement.view(filled.voxels[index])
         counted = None if finite is None else placement.view(finite[index])
         if region is not None and _is_masked(channel):
@@ -59,8 +62,14 @@ def prepare(image: Image, data: DataPlan, configuration: Configuration, what: ob
             voxels, scaling = np.where(region, scaling.apply(voxels), np.float32(0)), Scaling()
         else:
             scaling = find_scaling(voxels, channel, counted, what)
-        channels.append(placement.forward.cubic(voxels, scaling.apply))
-    stacked = channels[0][None] if len(channels) == 1 else np.stack(channels)
+        return placement.forward.cubic(voxels, scaling.apply)
+
+    if len(data.channels) == 1:
+        stacked = prepared_channel(0, data.channels[0])[None]
+    else:  # Filled a channel at a time, as stacking would hold all of them twice.
+        stacked = np.empty((len(data.channels), *placement.forward.new_shape), np.float32)
+        for index, channel in enumerate(data.channels):
+            stacked[index] = prepared_channel(index, channel)
     return Prepared(np.ascontiguousarray(stacked), placement, filled.notes, what)
 
 
@@ -106,5 +115,5 @@ def _place(voxels: NDArray, grid: Grid, data: DataPlan, configuration: Configura
     resampled = f"{what} at the model's spacing"
     require_voxels_within_limit(math.prod(shape), resampled)
     require_memory(4 * (len(voxels) * shape[0] + max(box.shape[0], shape[0])) * shape[1] * shape[2], resampled)
-    forward = Resampling(box.shape, shape, find_coarse_axis(old_mm, new_mm))
+    forward = Resampling(box.shape, shape, find_coarse_axis(old_mm, new_mm), averages=grid.is_picture)
     return Placement(grid, order, box, forward, Resampling(shape, box.shape, find_coarse_axis(new_mm, old_mm)))

@@ -42,10 +42,10 @@ def headlines(results: Results, summary: Summary) -> list[str]:
     rates = _figures(cases, sensitivity="sensitivity", specificity="specificity", accuracy="accuracy")
     area = _figures(summary.detection_of(whole, ANY, "raw"), auc="AUC" if stage == "raw" else "AUC of the raw masks")
     lines.append(f"Case detection (n = {cases['cases']}): {', '.join(filter(None, [rates, area]))}.")
-    if figures := _figures(lesions, f1="F1", false_positives_per_scan="false positives for each scan"):
-        lines.append(
-            f"Lesion detection ({lesions['true_positives']} of {lesions['lesions']} found): {results.units.say(figures)}."
-        )
+    if figures := _figures(
+        lesions, f1="F1", false_positives_per_scan=results.units.say("false positives for each scan")
+    ):
+        lines.append(f"Lesion detection ({lesions['true_positives']} of {lesions['lesions']} found): {figures}.")
     return lines
 
 

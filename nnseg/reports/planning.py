@@ -47,11 +47,12 @@ def write_plan_page(
     choices = Section(
         "Plan", [Table("The ways to train. The first is the default.", _configurations(plan)), Items(reasons)]
     )
+    sizes = "width x height" if plan.data.pictures else "left-right, front-back, head-foot"
     cases = Section(
         "Cases",
         [
             Table(
-                f"Every usable case. Sizes are {'width x height' if plan.data.pictures else 'left-right, front-back, head-foot'}.",
+                f"Every usable case. Sizes are {sizes}.",
                 _cases(examined, folds),
                 "planned_cases",
                 most_rows=20,

@@ -48,7 +48,13 @@ RECIPES: Final[Mapping[str, Recipe]] = {
             decay_power=1,
             mirror="unsided",
             augmentation=Augmentation(
-                rotation_chance=0.6, flat_rotation_degrees=30, zoom_chance=0.6, shift=0.25, full_after_passes=200
+                rotation_chance=0.6,
+                flat_rotation_degrees=30,
+                zoom_chance=0.6,
+                shift=0.25,
+                stain_chance=0.6,
+                hue_chance=0.3,
+                full_after_passes=200,
             ),
         ),
         Recipe(name="nnunet"),

@@ -48,6 +48,8 @@ def export(
     if differences.renumbered:
         pairs = ", ".join(f"{ours} as {theirs}" for ours, theirs in differences.renumbered.items())
         logger.warning("nnU-Net numbers labels from 1 without gaps, so it writes %s. See dataset.json.", pairs)
+    if stored.card.data.pictures and max(stored.card.configuration.spacing_mm) > 1:
+        logger.warning("This model sees pictures shrunk. nnU-Net shrinks without smoothing, so its masks will differ.")
     if stored.card.postprocessing.keep_largest:
         logger.info("Apply %s with nnUNetv2_apply_postprocessing.", output / STEPS_NAME)
     if dropped := differences.dropped_steps.describe():

@@ -163,4 +163,4 @@ def _write_table(result: Postprocessed, jobs: list[_Job], output: Path) -> None:
         if job.name in result.changes
     ]
     rows += [{"case": failure.case, "status": "failed", "message": failure.message} for failure in result.failures]
-    write_csv(result.table, sorted(rows, key=lambda row: str(row["case"])), [*map(result.units.column, _COLUMNS)])
+    write_csv(result.table, sorted(rows, key=lambda row: str(row["case"])), result.units.columns(_COLUMNS))

@@ -19,6 +19,7 @@ from nnseg.inference.model import Model
 from nnseg.inference.stored_model import StoredModel
 from nnseg.networks.compute import Precision, choose_compute
 from nnseg.networks.team import Team, joined_team
+from nnseg.plans.plan import DataPlan
 from nnseg.postprocessing.steps import Steps
 from nnseg.reports.prediction import write_prediction_page
 from nnseg.runtime.errors import Failure, NnsegError, list_some
@@ -70,7 +71,7 @@ def predict(
     inputs, folder = Path(inputs), OutputFolder(Path(output))
     compute = choose_compute(device, precision)
     stored = open_model(Path(model), folds=folds, checkpoint=checkpoint, trust_trainer=trust_trainer)
-    found = _find_scans(inputs, scans, folder, options)
+    found = _find_scans(inputs, scans, folder, options, stored.card.data)
     loaded = Model.of(stored, compute)
     settings = Settings(
         mirror=loaded.mirrors(mirror),
@@ -97,12 +98,14 @@ def predict(
         return _run(batch, found, team, facts, on_progress)
 
 
-def _find_scans(inputs: Path, scans: Found | None, folder: OutputFolder, options: ReadOptions) -> Found:
-    if folder.path.is_file() or folder.path.name.lower().endswith((".nii", ".nii.gz")):
+def _find_scans(inputs: Path, scans: Found | None, folder: OutputFolder, options: ReadOptions, data: DataPlan) -> Found:
+    if folder.path.is_file() or folder.path.name.lower().endswith((".nii", ".nii.gz", ".png")):
         raise NnsegError(f"{folder.path}: the output is a folder, with a mask for each case. Give one with -o.")
     if inputs.resolve() == folder.path.resolve():
         raise NnsegError(f"{inputs}: the masks would lie among the scans. Choose another output with -o.")
-    found = scans or open_scans(inputs, options, skipped=[folder.path])
+    # Where one picture holds all the channels, frame_0000 and frame_0001 are two cases.
+    channels = not (data.pictures and (data.pictures.is_colour or len(data.channels) == 1))
+    found = scans or open_scans(inputs, options, channels=channels, pictures=bool(data.pictures), skipped=[folder.path])
     outputs = [*folder.summaries, *folder.files({*_names(found), *folder.receipted_cases()})]
     require_inputs_spared(outputs, [inputs, *(path for case in found.cases for path in case.files)])
     return found
@@ -115,7 +118,7 @@ def _names(found: Found) -> list[str]:
 def _describe(stored: StoredModel, batch: Batch, raw: bool) -> list[str]:
     card, axes = stored.card, len(stored.card.mirror_axes) * batch.settings.mirror
     mirroring = f"mirrored along {axes} {'axis' if axes == 1 else 'axes'}" if axes else "not mirrored"
-    steps = "; ".join(card.postprocessing.describe()) or "none"
+    steps = card.data.units.say("; ".join(card.postprocessing.describe())) or "none"
     facts = [
         f"Model: {stored.source} ({card.network}, {card.configuration_name}, fold {list_some(stored.folds)}), "
         f"{mirroring}, on {batch.model.compute}.",
@@ -124,8 +127,10 @@ def _describe(stored: StoredModel, batch: Batch, raw: bool) -> list[str]:
     if partner := stored.partner:
         facts.append(f"Its probabilities are averaged with {partner.card.network}, {partner.card.configuration_name}.")
     if not batch.settings.steps.min_volume_mm3:
-        facts.append("With no volume cut, any labelled voxel makes a case positive.")
-    if card.data.orientation == "stored":
+        facts.append(card.data.units.say("With no volume cut, any labelled voxel makes a case positive."))
+    if card.data.pictures:
+        facts.append("Pictures must have the magnification of those that the model was trained on.")
+    elif card.data.orientation == "stored":
         facts.append("This model takes each scan's axes as they are stored, so they must run as in its training scans.")
     return facts
 
@@ -141,11 +146,10 @@ def _run(batch: Batch, found: Found, team: Team, facts: Sequence[str], on_progre
     failures = (*found.failures, *(outcome for outcome in outcomes if isinstance(outcome, Failure)))
     others = {name: earlier[name] for name in earlier.keys() - set(names)}
     receipts = others | {each.case: each.receipt for each in done}
-    rows = result_rows(receipts, failures, found.cases)
+    rows = result_rows(receipts, failures, found.cases, batch.model.card.data.units)
     team.by_leader(lambda: _write_summaries(batch, receipts, rows, facts))
-    kind = "nifti" if batch.settings.format == "nifti" else "dicom"
     return Predicted(
-        masks={each.case: folder.file(each.case, kind) for each in done},
+        masks={each.case: folder.file(each.case, batch.mask_kind) for each in done},
         cases=tuple(rows),
         reused=sum(not each.is_new for each in done),
         failures=failures,
@@ -164,8 +168,9 @@ def _start(batch: Batch, found: Found) -> dict[str, Receipt]:
 
 def _write_summaries(batch: Batch, receipts: Mapping[str, Receipt], rows: Sequence[Row], facts: Sequence[str]) -> None:
     folder, names = batch.folder, {label.value: label.name for label in batch.model.card.data.labels}
-    write_csv(folder.lesions, lesion_rows(receipts, names), LESION_COLUMNS)
-    write_csv(folder.results, rows, [*RESULT_COLUMNS, *(f"volume_{label}_mm3" for label in names)])
+    units = batch.model.card.data.units
+    write_csv(folder.lesions, lesion_rows(receipts, names, units), units.columns(LESION_COLUMNS))
+    write_csv(folder.results, rows, units.columns([*RESULT_COLUMNS, *(f"volume_{label}_mm3" for label in names)]))
     write_prediction_page(
-        folder.page, rows, facts=facts, names=names, preview=lambda case: folder.file(case, "preview")
+        folder.page, rows, facts=facts, names=names, units=units, preview=lambda case: folder.file(case, "preview")
     )

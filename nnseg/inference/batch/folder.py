@@ -17,12 +17,13 @@ from nnseg.runtime.stored import Stored
 
 logger = logging.getLogger(__name__)
 
-Kind = Literal["nifti", "dicom", "probabilities", "overlay", "preview"]
+Kind = Literal["nifti", "png", "dicom", "probabilities", "overlay", "preview"]
 
 _RECEIPTS: Final = ".receipts"
 _SUPERSEDED: Final = "superseded"
 _PLACES: Final[dict[Kind, str]] = {
     "nifti": "{}.nii.gz",
+    "png": "{}.png",
     "dicom": "{}.dcm",
     "probabilities": "probabilities/{}.nii.gz",
     "overlay": "overlays/{}.jpg",

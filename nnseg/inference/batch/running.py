@@ -77,6 +77,10 @@ class Batch:
     settings_hash: str
     batch_hash: str
 
+    @property
+    def mask_kind(self) -> Kind:
+        return "png" if self.model.card.data.pictures else "nifti" if self.settings.format == "nifti" else "dicom"
+
     def run(
         self, cases: Sequence[Case], earlier: Mapping[str, Receipt], on_progress: OnProgress
     ) -> list[Done | Failure]:
@@ -102,8 +106,8 @@ class Batch:
         source = case.channels[0]
         if self.settings.format != "nifti" and known_ending(source.path):
             raise NnsegError(
-                f"{source.path}: a SEG or an RTSTRUCT refers to a DICOM series, and this is a volume file. "
-                "Give the series, or use --format nifti."
+                f"{source.path}: a SEG or an RTSTRUCT refers to a DICOM series, and this is none. "
+                "Give the series, or leave out --format."
             )
         if self.settings.check_intensities:
             require_modality(case.channels, self.model.card)
@@ -180,9 +184,9 @@ class Batch:
         if item.probabilities is not None:
             write_image(Image(item.probabilities, mask.grid), place("probabilities"))
             written.append("probabilities")
-        if self.settings.format == "nifti":
-            write_mask(mask, place("nifti"))
-            return [*written, "nifti"]
+        if self.mask_kind != "dicom":
+            write_mask(mask, place(self.mask_kind))
+            return [*written, self.mask_kind]
         from nnseg.imaging.dicom.writing import write_rtstruct, write_seg  # highdicom is slow to import.
 
         (write_seg if self.settings.format == "seg" else write_rtstruct)(mask, item.case.channels[0], place("dicom"))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
 
 from nnseg.datasets.case import Case
+from nnseg.imaging.units import Units
 from nnseg.inference.batch.folder import Receipt
 from nnseg.runtime.errors import Failure
 from nnseg.runtime.tables import Row
@@ -15,23 +16,25 @@ LESION_COLUMNS: Final = (
 )
 
 
-def result_rows(receipts: Mapping[str, Receipt], failures: Iterable[Failure], cases: Sequence[Case]) -> list[Row]:
-    rows: dict[str, dict[str, object]] = {name: _result(receipt) for name, receipt in receipts.items()}
+def result_rows(
+    receipts: Mapping[str, Receipt], failures: Iterable[Failure], cases: Sequence[Case], units: Units
+) -> list[Row]:
+    rows: dict[str, dict[str, object]] = {name: units.row(_result(receipt)) for name, receipt in receipts.items()}
     rows |= {failure.case: {"status": "failed", "message": failure.message} for failure in failures}
-    own = {*RESULT_COLUMNS, *(column for row in rows.values() for column in row)}
+    own = {*units.columns(RESULT_COLUMNS), *(column for row in rows.values() for column in row)}
     for case in cases:
         known = {"patient": case.patient, "cohort": case.cohort, "site": case.site, "group": case.group, **case.columns}
         rows[case.name] |= {f"table_{key}" if key in own else key: value for key, value in known.items() if value}
     return [{"case": name, **rows[name]} for name in sorted(rows)]
 
 
-def lesion_rows(receipts: Mapping[str, Receipt], names: Mapping[int, str]) -> list[Row]:
+def lesion_rows(receipts: Mapping[str, Receipt], names: Mapping[int, str], units: Units) -> list[Row]:
     rows: list[Row] = []
     for case in sorted(receipts):
         for number, lesion in enumerate(receipts[case].lesions, start=1):
             measures = (lesion.volume_mm3, lesion.length_mm, lesion.width_mm, lesion.height_mm, *lesion.centre_mm)
             cells = (case, number, lesion.label, names[lesion.label], *map(_tidy, measures))
-            rows.append(dict(zip(LESION_COLUMNS, cells, strict=True)))
+            rows.append(units.row(dict(zip(LESION_COLUMNS, cells, strict=True))))
     return rows
 
 

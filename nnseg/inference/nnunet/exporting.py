@@ -14,7 +14,7 @@ from nnseg.inference.nnunet.importing import FINAL_CHECKPOINT, STEPS_NAME
 from nnseg.inference.nnunet.settings import NETWORK_CLASSES, PROCESSING, UMAMBA_TRAINERS, USER_LABELS, layer_arguments
 from nnseg.inference.stored_model import StoredModel
 from nnseg.networks.weights import weights_of, with_aliases
-from nnseg.plans.nnunet_format import NORMALISATIONS
+from nnseg.plans.nnunet_format import NORMALISATIONS, PICTURE_READER
 from nnseg.plans.plan import Configuration, DataPlan
 from nnseg.postprocessing.steps import Steps
 from nnseg.runtime.errors import NnsegError
@@ -87,7 +87,7 @@ def _dataset(data: DataPlan, numbers: Mapping[int, int]) -> dict[str, Any]:
         "channel_names": {str(index): channel.name for index, channel in enumerate(data.channels)},
         "labels": labels,
         **order,
-        "file_ending": ".nii.gz",
+        "file_ending": ".png" if data.pictures else ".nii.gz",
         USER_LABELS: {str(theirs): ours for ours, theirs in numbers.items()},
     }
 
@@ -107,10 +107,11 @@ def _plans(card: ModelCard) -> dict[str, Any]:
         **PROCESSING,
         **(_architecture(card) if card.network in NETWORK_CLASSES else _old_architecture(configuration)),
     }
+    volume_reader = "NibabelIOWithReorient" if data.orientation == "ras" else "SimpleITKIO"
     return {
         "dataset_name": "Dataset001_nnseg",
         "plans_name": "nnUNetPlans",
-        "image_reader_writer": "NibabelIOWithReorient" if data.orientation == "ras" else "SimpleITKIO",
+        "image_reader_writer": PICTURE_READER if data.pictures else volume_reader,
         "transpose_forward": data.transpose,
         "transpose_backward": np.argsort(data.transpose).tolist(),
         "configurations": {card.configuration_name: settings},

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from nnseg.evaluation.lesions import Per
 from nnseg.inference.card import CARD_NAME, FIRST_STAGE_NAME, WEIGHTS_NAME, Fold, ModelCard, save_fold, weights_path
+from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.files import atomic_path
 from nnseg.runtime.stored import Stored
 from nnseg.tasks.segmentation.settling import Setup
@@ -49,7 +50,13 @@ class ModelFolder:
     path: Path
 
     def mask_path(self, case: str) -> Path:
-        return self.path / "validation" / f"{case}.nii.gz"
+        return self.path / "validation" / f"{case}{'.png' if self._holds_pictures() else '.nii.gz'}"
+
+    def _holds_pictures(self) -> bool:
+        try:
+            return ModelCard.load(self.path / CARD_NAME).data.pictures is not None
+        except NnsegError:
+            return False
 
     def finished_folds(self) -> dict[Fold, FoldRecord | None]:
         """Return the record of each fold that has weights, or None where it has been lost."""

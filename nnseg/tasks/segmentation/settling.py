@@ -93,7 +93,8 @@ def settle(
             )
         expected_steps = fold_s / time_step(used)
     if changes := sizing.describe_changes(planned, used):
-        notes.append(f"To fit the run's length, the plan is scaled: {'; '.join(changes)}. --as-planned prevents that.")
+        scaled = plan.data.units.say("; ".join(changes))
+        notes.append(f"To fit the run's length, the plan is scaled: {scaled}. --as-planned prevents that.")
     passes = expected_steps * used.batch_size / (len(positives) * survey.patches_per_case(used))
     return Setup(
         configuration=used,

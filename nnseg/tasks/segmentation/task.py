@@ -14,6 +14,7 @@ from nnseg.tasks.segmentation.loss import SegmentationLoss
 from nnseg.tasks.segmentation.sampling import Sample, Sampler
 from nnseg.trainers.intensity import vary_intensities
 from nnseg.trainers.spoiling import spoil
+from nnseg.trainers.staining import vary_colours
 
 _SCORED_BATCHES: Final = 6
 
@@ -66,10 +67,13 @@ class SegmentationTask:
     def cut(self, batch: Patches) -> tuple[Tensor, Tensor]:
         """Return the augmented images and their labels, on the device."""
         images, labels = [], []
+        settings, pictures = self.training.recipe.augmentation, self.criterion.data.pictures
         for sample in batch.samples:
             image, mask = (torch.from_numpy(block).to(self.compute.device) for block in (sample.image, sample.labels))
             patch = sample.warp.apply(image, "bilinear")
-            patch = vary_intensities(patch, sample.random, self.training.recipe.augmentation, sample.strength)
+            if pictures and pictures.is_colour:
+                patch = vary_colours(patch, sample.random, settings, sample.strength)
+            patch = vary_intensities(patch, sample.random, settings, sample.strength)
             mask = sample.warp.apply(mask, "nearest").to(mask.dtype)
             if len(mask) > 1:
                 guide = guide_channels(mask[None, 1:], self.criterion.data)[0]
