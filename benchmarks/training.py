@@ -5,6 +5,7 @@ python -m benchmarks.training WORK preparing
 python -m benchmarks.training WORK dice hippocampus|lung_nodules|small_targets|pet_like [OPTIONS OF nnseg train]
 """
 
+import itertools
 import shutil
 import statistics
 import sys
@@ -91,7 +92,7 @@ def step(work: Path, device: str = "cpu") -> None:
     project = shutil.copytree(planned(work, name), work / name / f"step{time.time_ns()}")
     options = {"folds": ["all"], "steps": count, "as_planned": True, "device": device}
     train(project, on_progress=lambda now: "step" in now.detail and stamps.append(time.perf_counter()), **options)
-    ours = statistics.median(later - earlier for earlier, later in zip(stamps[1:], stamps[2:], strict=False))
+    ours = statistics.median(later - earlier for earlier, later in itertools.pairwise(stamps[1:]))
     trainer, reading, learning = nnunet_peer.started_trainer(root, device), [], []
     torch.set_num_threads(core_count())
     for _ in range(count):
