@@ -87,8 +87,13 @@ def extraction() -> None:
     runs += [(f"4,000 voxels, {name}", *lesion(4_000, 0), SETTINGS[name].parameters()) for name in ("LoG", "wavelet")]
     for name, image, mask, parameters in runs:
         images = to_itk(image.voxels, image.grid), to_itk(mask.labels[None], mask.grid)
-        theirs = best_seconds(partial(peer_extractor(parameters).execute, *images))
-        ours = best_seconds(partial(extract_features, image, mask, parameters), repeats=15)
+        peer, own = (
+            partial(peer_extractor(parameters).execute, *images),
+            partial(extract_features, image, mask, parameters),
+        )
+        # In turns, so that a slow spell of the machine meets both.
+        rounds = 2 if np.count_nonzero(mask.labels) > 100_000 else 12
+        theirs, ours = np.min([(best_seconds(peer, 1), best_seconds(own, 10)) for _ in range(rounds)], axis=0)
         print(f"{name}: nnseg {ours * 1e3:.2f} ms, PyRadiomics {theirs * 1e3:.1f} ms, {theirs / ours:.1f}x")
 
 

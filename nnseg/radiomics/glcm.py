@@ -21,7 +21,7 @@ def glcm_features(lattice: Lattice, *, distances: tuple[int, ...]) -> Values:
         return dict.fromkeys(FAMILIES["glcm"], NO_NEIGHBOURS)
     means = np.concatenate([list(part.values()) for part in parts], axis=1).mean(axis=1)
     values: Values = dict(zip(parts[0], means.tolist(), strict=True))
-    if values["JointEnergy"] == 1:
+    if values["SumSquares"] == 0:
         reason = ONE_LEVEL if len(greys) == 1 else "all neighbouring voxels have one grey level"
         values |= dict.fromkeys(("Correlation", "Imc1", "MCC"), reason)
     return values
@@ -34,8 +34,9 @@ def _joint_shares(lattice: Lattice, steps: NDArray) -> NDArray:
     count_pairs(lattice.ranks, lattice.places, steps, pairs)
     counts = pairs[:, 1:, 1:].astype(float)
     totals = counts.sum(axis=(1, 2))
-    counts = counts[totals > 0]
-    return (counts + counts.mT) / (2 * totals[totals > 0, None, None])
+    if not totals.all():
+        counts, totals = counts[totals > 0], totals[totals > 0]
+    return (counts + counts.mT) / (2 * totals)[:, None, None]
 
 
 def _by_direction(joint: NDArray, greys: NDArray) -> dict[str, NDArray]:
@@ -47,7 +48,7 @@ def _by_direction(joint: NDArray, greys: NDArray) -> dict[str, NDArray]:
     joint_entropy, entropy = entropy_bits(cells), entropy_bits(marginal)
     information = np.maximum(2 * entropy - joint_entropy, 0)
     # A direction with one grey level among others with more counts as 1 and 0 here, as PyRadiomics documents.
-    varied = entropy > 0
+    varied = variance > 0
     return {
         "Autocorrelation": covariance + mean * mean,
         "Correlation": np.divide(covariance, variance, out=np.ones_like(mean), where=varied),

@@ -18,7 +18,7 @@ class Levels:
     """Empty bins are left out, so that matrices stay small: rank `r` stands for the grey level `values[r - 1]`."""
 
     ranks: NDArray[np.uint16]  # One for each voxel, from 1.
-    values: NDArray[np.float64]
+    values: NDArray[np.floating]
     counts: NDArray[np.int64]
 
 

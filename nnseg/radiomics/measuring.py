@@ -17,8 +17,6 @@ from nnseg.radiomics.regions import PERTURBATIONS, Region, find_regions, perturb
 from nnseg.runtime.errors import Failure, NnsegError
 from nnseg.runtime.parallel import attempt
 
-VOLUME = "Volume (mm³)"
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Measurement:
@@ -26,7 +24,7 @@ class Measurement:
     masks: str
     label: int
     features: Features
-    sizes: Mapping[str, float]  # Under their headings, `VOLUME` among them.
+    sizes: Mapping[str, float]  # Under their headings, with the volume last.
     slice_mm: float
 
     def row(self) -> dict[str, object]:
@@ -68,6 +66,8 @@ def measure_case(case: Outlined, protocol: Protocol) -> Measured:
     image = case.scan.read_image()
     scans = scans_of(image, protocol.parameters)
     result.notes += [f"{case.name}: {note}" for note in image.notes]
+    if image.grid.is_picture:
+        result.notes.append("Pictures have no spacing, so shape features are in pixels, of a slab one pixel thick.")
     numbers: dict[str, int] = {}
     slice_mm = image.grid.spacing_mm[protocol.slice_axis(image.grid)]
 
@@ -103,7 +103,10 @@ def set_names(name: str, *, is_perturbed: bool) -> list[str]:
 
 def _sizes(region: Region, grid: Grid, protocol: Protocol) -> dict[str, float]:
     sizes = protocol.lesion_sizes(Mask(np.ascontiguousarray(region.inside, np.uint8), grid.cropped(region.box)))
-    return {**sizes, VOLUME: int(np.count_nonzero(region.inside)) * grid.voxel_volume_mm3}
+    count = int(np.count_nonzero(region.inside))
+    if grid.is_picture:
+        return {"Width (pixels)": region.box.shape[2], "Height (pixels)": region.box.shape[1], "Area (pixels)": count}
+    return {**sizes, "Volume (mm³)": count * grid.voxel_volume_mm3}
 
 
 def _read_mask(entry: Case, onto: Grid, settings: Settings) -> Mask:

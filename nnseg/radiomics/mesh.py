@@ -96,7 +96,7 @@ def _march(padded: NDArray, tally: NDArray, vertices: NDArray) -> int:
             for x in range(padded.shape[2] - 1):
                 upper = padded[z, y, x + 1] * 2 + padded[z, y + 1, x + 1] * 8
                 lower = padded[z + 1, y, x + 1] * 32 + padded[z + 1, y + 1, x + 1] * 128
-                pattern = (pattern >> 1 & 85) + np.int64(upper + lower)
+                pattern = (pattern >> 1 & 85) + int(upper + lower)
                 if pattern == 0 or pattern == 255:
                     continue
                 tally[pattern, 0] += 1

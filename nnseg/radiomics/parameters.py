@@ -20,6 +20,7 @@ Family = Literal["shape", "shape2D", "firstorder", "glcm", "gldm", "glrlm", "gls
 _Size = Annotated[float, Field(ge=0)]
 _Steps = Annotated[int, Field(ge=1, le=12)]  # The texture kernels count up to 2**14 neighbours.
 
+_EVERY_FAMILY: Final[Any] = dict.fromkeys(FAMILIES)
 OWN_IMAGE_TYPES: Final = ("Original", "LoG", "Wavelet")
 # PyRadiomics applies these once for a case, and passes over them in silence under an image type.
 _FOR_WHOLE_CASE: Final = {
@@ -43,9 +44,9 @@ class _Keyed(Value):
 
 class Settings(_Keyed):
     label: PositiveInt | None = None  # Every label, where PyRadiomics takes only label 1.
-    label_channel: Literal[0] = Field(0, alias="label_channel")
-    minimum_dimensions: int | None = Field(None, alias="minimumROIDimensions", ge=1, le=3)
-    minimum_size: PositiveInt | None = Field(None, alias="minimumROISize")
+    label_channel: Literal[0] = Field(default=0, alias="label_channel")
+    minimum_dimensions: int | None = Field(default=None, alias="minimumROIDimensions", ge=1, le=3)
+    minimum_size: PositiveInt | None = Field(default=None, alias="minimumROISize")
     correct_mask: bool = False
     geometry_tolerance: PositiveFloat | None = None
     additional_info: bool = False
@@ -55,33 +56,33 @@ class Settings(_Keyed):
     remove_outliers: PositiveFloat | None = None
     resampled_pixel_spacing: tuple[_Size, _Size, _Size] | None = None  # Column, row, slice. 0 keeps an axis as it is.
     interpolator: Interpolator | Annotated[int, Field(ge=1, le=10)] = "sitkBSpline"
-    pad_distance: int = Field(5, ge=0, le=100_000)
+    pad_distance: int = Field(default=5, ge=0, le=100_000)
     pre_crop: bool = False
     resegment_range: Annotated[tuple[float, ...], Field(min_length=1, max_length=2)] | None = None
     resegment_mode: Literal["absolute", "relative", "sigma"] = "absolute"
     resegment_shape: bool = False
 
     bin_width: PositiveFloat = 25
-    bin_count: int | None = Field(None, ge=1, le=MAX_BINS)
-    force_2d: bool = Field(False, alias="force2D")
-    force_2d_dimension: int = Field(0, alias="force2Ddimension", ge=0, le=2)
+    bin_count: int | None = Field(default=None, ge=1, le=MAX_BINS)
+    force_2d: bool = Field(default=False, alias="force2D")
+    force_2d_dimension: int = Field(default=0, alias="force2Ddimension", ge=0, le=2)
     distances: Annotated[tuple[_Steps, ...], Field(min_length=1)] = (1,)
     voxel_array_shift: int = 0
-    gldm_a: int = Field(0, alias="gldm_a", ge=0, le=MAX_BINS)
-    symmetrical_glcm: bool = Field(True, alias="symmetricalGLCM")
+    gldm_a: int = Field(default=0, alias="gldm_a", ge=0, le=MAX_BINS)
+    symmetrical_glcm: bool = Field(default=True, alias="symmetricalGLCM")
     weighting_norm: Literal["manhattan", "euclidean", "infinity", "no_weighting"] | None = None
 
     sigma: tuple[PositiveFloat, ...] = ()
     wavelet: str = "coif1"
     level: _Steps = 1
-    start_level: int = Field(0, alias="start_level", ge=0, le=12)
+    start_level: int = Field(default=0, alias="start_level", ge=0, le=12)
     gradient_use_spacing: bool = True
-    lbp_2d_radius: PositiveFloat = Field(1, alias="lbp2DRadius")
-    lbp_2d_samples: PositiveInt = Field(8, alias="lbp2DSamples")
-    lbp_2d_method: Literal["default", "ror", "uniform", "var"] = Field("uniform", alias="lbp2DMethod")
-    lbp_3d_levels: PositiveInt = Field(2, alias="lbp3DLevels")
-    lbp_3d_radius: PositiveFloat = Field(1, alias="lbp3DIcosphereRadius")
-    lbp_3d_subdivision: int = Field(1, alias="lbp3DIcosphereSubdivision", ge=0)
+    lbp_2d_radius: PositiveFloat = Field(default=1, alias="lbp2DRadius")
+    lbp_2d_samples: PositiveInt = Field(default=8, alias="lbp2DSamples")
+    lbp_2d_method: Literal["default", "ror", "uniform", "var"] = Field(default="uniform", alias="lbp2DMethod")
+    lbp_3d_levels: PositiveInt = Field(default=2, alias="lbp3DLevels")
+    lbp_3d_radius: PositiveFloat = Field(default=1, alias="lbp3DIcosphereRadius")
+    lbp_3d_subdivision: int = Field(default=1, alias="lbp3DIcosphereSubdivision", ge=0)
 
     @field_validator("wavelet")
     @classmethod
@@ -107,10 +108,8 @@ class Settings(_Keyed):
 
 class Parameters(_Keyed):
     setting: Settings = Field(default_factory=Settings)
-    image_type: dict[ImageType, Settings] = Field(default_factory=lambda: {"Original": Settings()}, min_length=1)
-    feature_class: dict[Family, tuple[str, ...] | None] = Field(
-        default_factory=lambda: dict.fromkeys(FAMILIES), min_length=1
-    )
+    image_type: dict[ImageType, Settings] = Field(default={"Original": Settings()}, min_length=1)
+    feature_class: dict[Family, tuple[str, ...] | None] = Field(default=_EVERY_FAMILY, min_length=1)
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
@@ -126,12 +125,13 @@ class Parameters(_Keyed):
 
     def settings_of(self, image_type: ImageType) -> Settings:
         own = self.image_type[image_type]
-        return self.setting.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
+        changes = {name: getattr(own, name) for name in own.model_fields_set}
+        return self.setting.model_copy(update=changes) if changes else self.setting
 
     def features(self) -> dict[str, tuple[str, ...]]:
         """Return the features asked for that nnseg's engine has. A family with no list stands for all of its own."""
         return {
-            family: tuple(name for name in names or FAMILIES[family] if name in FAMILIES[family])
+            family: tuple(name for name in names if name in FAMILIES[family]) if names else FAMILIES[family]
             for family, names in self.feature_class.items()
             if family in FAMILIES
         }

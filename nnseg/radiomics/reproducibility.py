@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnseg.radiomics.icc import FEWEST_CASES, intraclass_correlation
-from nnseg.radiomics.measuring import VOLUME, Measurement
+from nnseg.radiomics.measuring import Measurement
 
 # Koo and Li, Journal of Chiropractic Medicine 2016, 15:155.
 BANDS: Final = {"poor": "below 0.5", "moderate": "0.5 to 0.75", "good": "0.75 to 0.9", "excellent": "above 0.9"}
@@ -75,7 +75,7 @@ class LabelRatings:
 
     def volume_correlations(self) -> dict[str, float]:
         """Return Spearman's correlation with volume of each feature, both averaged over the mask sets."""
-        volumes = self.sizes.values[self.sizes.names.index(VOLUME)].mean(axis=1)
+        volumes = self.sizes.values[-1].mean(axis=1)
         means = self.features.values.mean(axis=2)
         return {name: _spearman(values, volumes) for name, values in zip(self.features.names, means, strict=True)}
 

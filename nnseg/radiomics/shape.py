@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from nnseg.radiomics.families import Values
@@ -35,19 +36,32 @@ def shape_features(inside: NDArray[np.bool_], *, spacing_mm: tuple[float, ...]) 
 
 
 def _principal_variances_mm2(inside: NDArray[np.bool_], steps_mm: NDArray) -> list[float]:
-    """Return the eigenvalues of the voxel centres' covariance, rising. The region's three shadows determine it."""
-    covariance = np.zeros((3, 3))
-    for axis, (first, second) in enumerate([(1, 2), (2, 0), (0, 1)]):
-        shadow = inside.sum(axis=axis, dtype=np.int32).astype(float)
-        shadow = shadow.T if first > second else shadow
-        rows, columns = shadow.sum(axis=1), shadow.sum(axis=0)
-        down, across = _centred(rows) * steps_mm[first], _centred(columns) * steps_mm[second]
-        covariance[first, first] = rows @ down**2
-        covariance[first, second] = covariance[second, first] = down @ shadow @ across
-    variances = np.linalg.eigvalsh(covariance / np.count_nonzero(inside)).tolist()
+    """Return the eigenvalues of the voxel centres' covariance, rising."""
+    sums = np.zeros((4, 4))
+    _sum_products(np.ascontiguousarray(inside), sums)
+    means = np.maximum(sums, sums.T) / sums[3, 3]
+    covariance = (means[:3, :3] - means[:3, 3:] * means[3:, :3]) * steps_mm * steps_mm[:, None]
+    variances = np.linalg.eigvalsh(covariance).tolist()
     return [variance if variance > 1e-13 * variances[-1] else 0.0 for variance in variances]  # Flat, but for rounding.
 
 
-def _centred(counts: NDArray) -> NDArray:
-    indices = np.arange(len(counts), dtype=float)
-    return indices - counts @ indices / counts.sum()
+@njit(cache=True, nogil=True)
+def _sum_products(inside: NDArray, sums: NDArray) -> None:
+    """Sum (z, y, x, 1) times itself over the region, into the upper triangle."""
+    for z in range(inside.shape[0]):
+        for y in range(inside.shape[1]):
+            count, first, second = 0, 0, 0
+            for x in range(inside.shape[2]):
+                count += inside[z, y, x]
+                first += inside[z, y, x] * x
+                second += inside[z, y, x] * x * x
+            sums[0, 0] += z * z * count
+            sums[0, 1] += z * y * count
+            sums[0, 2] += z * first
+            sums[0, 3] += z * count
+            sums[1, 1] += y * y * count
+            sums[1, 2] += y * first
+            sums[1, 3] += y * count
+            sums[2, 2] += second
+            sums[2, 3] += first
+            sums[3, 3] += count

@@ -77,16 +77,17 @@ def _meets_twice(lattice: Lattice, direction: NDArray) -> bool:
 def _features(family: str, counts: NDArray, sizes: NDArray, lattice: Lattice) -> Values:
     """Average the features of `counts[direction, rank, size]` over the directions."""
     totals = counts.sum(axis=(1, 2))
-    shares = counts / totals[:, None, None]
-    greys = lattice.levels.values
-    by_direction = [
-        *(greys**_POWERS @ shares @ (sizes**_POWERS).T).reshape(len(shares), 9).T,
-        *_spread(shares.sum(axis=2), greys, totals),
-        *_spread(shares.sum(axis=1), sizes, totals),
+    shares, greys = counts / totals[:, None, None], lattice.levels.values
+    grey_weights, size_weights = greys**_POWERS, (sizes**_POWERS).T
+    by_size = grey_weights @ shares  # The middle power is 0, so that row is the plain sum.
+    others = [
+        *_spread(shares @ size_weights[:, 1], greys, totals),
+        *_spread(by_size[:, 1], sizes, totals),
         entropy_bits(shares.reshape(len(shares), -1)),
         totals / len(lattice.places),
     ]
-    return dict(zip(_NAMES[family], (np.array(by_direction).sum(axis=1) / len(shares)).tolist(), strict=True))
+    by_direction = np.concatenate([(by_size @ size_weights).reshape(-1, 9).T, others])
+    return dict(zip(_NAMES[family], (by_direction.sum(axis=1) / len(shares)).tolist(), strict=True))
 
 
 def _spread(shares: NDArray, values: NDArray, totals: NDArray) -> tuple[NDArray, NDArray, NDArray]:
