@@ -1,5 +1,7 @@
 """2D networks on timm's encoders, with segmentation-models-pytorch's decoders. Building one downloads nothing."""
 
+import importlib
+import warnings
 from collections.abc import Sequence
 from typing import Any, Final
 
@@ -20,6 +22,7 @@ class UNetPlusPlus(nn.Module):
 
     def __init__(self, configuration: Configuration, *, input_channels: int, output_count: int) -> None:
         super().__init__()
+        import_timm()
         from segmentation_models_pytorch import UnetPlusPlus
 
         whole = UnetPlusPlus(f"tu-{RESNET}", encoder_weights=None, in_channels=input_channels, classes=output_count)
@@ -36,11 +39,11 @@ class HybridTransUNet(nn.Module):
 
     def __init__(self, configuration: Configuration, *, input_channels: int, output_count: int) -> None:
         super().__init__()
+        timm = import_timm()
         from segmentation_models_pytorch.decoders.unet.decoder import UnetDecoder
-        from timm import create_model
 
         size = padded_size(configuration.patch_size)
-        self.encoder: Any = create_model(HYBRID_VIT, img_size=size, in_chans=input_channels, num_classes=0)
+        self.encoder: Any = timm.create_model(HYBRID_VIT, img_size=size, in_chans=input_channels, num_classes=0)
         self.decoder = UnetDecoder(
             (input_channels, 64, 256, 512, 768),
             (256, 128, 64, 16),
@@ -60,6 +63,11 @@ class HybridTransUNet(nn.Module):
         tokens = torch.cat([vit.cls_token.expand(len(x), -1, -1), pixels.flatten(1, 2)], dim=1) + vit.pos_embed
         maps[-1] = vit.norm(vit.blocks(tokens))[:, 1:].reshape(pixels.shape).movedim(-1, 1)
         return self.seg_layers(self.decoder(maps))[..., : x.shape[2], : x.shape[3]]
+
+
+def import_timm() -> Any:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # About its use of TorchScript.
+        return importlib.import_module("timm")
 
 
 def padded_size(size: Sequence[int]) -> tuple[int, ...]:

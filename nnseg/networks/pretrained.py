@@ -7,7 +7,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from nnseg.networks.backbones import HYBRID_VIT, RESNET, padded_size
+from nnseg.networks.backbones import HYBRID_VIT, RESNET, import_timm, padded_size
 from nnseg.plans.plan import Configuration
 from nnseg.runtime.errors import NnsegError
 
@@ -40,15 +40,13 @@ def locate_pretrained(network: str, given: Path | None = None) -> Path:
 
 def read_pretrained(network: str, path: Path, configuration: Configuration, input_channels: int) -> dict[str, Tensor]:
     """Return the encoder's weights under the network's keys. timm adapts them to the channels and the patch."""
-    from timm import create_model
-
     name = _PRETRAINED[network][0]
     size = {"img_size": padded_size(configuration.patch_size)} if name.startswith(HYBRID_VIT) else {}
     try:
         if not (weights := load_file(path)):  # For an empty file, timm would go to the hub.
             raise KeyError
         source = {"state_dict": weights}
-        encoder = create_model(
+        encoder = import_timm().create_model(
             name, pretrained=True, pretrained_cfg_overlay=source, in_chans=input_channels, num_classes=0, **size
         )
         # Where it drops a classifier, timm lets any other weight be missing too.

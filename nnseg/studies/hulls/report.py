@@ -70,7 +70,8 @@ def _headlines(findings: HullFindings) -> Iterator[str]:
         gains, losses = sum(row.low > 0 for row in rows), sum(row.high < 0 for row in rows)
         tuned = f" The steps chosen on validation change it by {_shown(mean['tuned_increase'])}."
         yield (
-            f"On the {test_set} test set, the {len(cells)} model(s) have a mean Dice of {_shown(mean['without_hull'])}, "
+            f"On the {test_set} test set, the {len(cells)} model(s) have a mean Dice of "
+            f"{_shown(mean['without_hull'])}, "
             f"and the hull changes it by {_shown(mean['increase'])}. The interval lies above 0 for {gains} of them and "
             f"below 0 for {losses}.{tuned if findings.draw.validation else ''}"
         )
@@ -190,7 +191,8 @@ def _training_table(findings: HullFindings) -> Table:
 def _methods(findings: HullFindings) -> Iterator[str]:
     yield (
         f"The design is that of {PAPER}. Subjects are drawn within each group, and no subject is in more than one of "
-        "the training, validation and test sets. Every split is planned on its own pictures, and all share one test set."
+        "the training, validation and test sets. Every split is planned on its own pictures, and all share "
+        "one test set."
     )
     yield (
         "The hull is filled around each connected component of each label. The noisy test set adds Gaussian noise with "
@@ -198,10 +200,14 @@ def _methods(findings: HullFindings) -> Iterator[str]:
         "white, and clips to that scale."
     )
     if findings.draw.validation:
-        yield "Each model's tuned steps are chosen on the validation pictures, which have no added noise, and on no test picture."
+        yield (
+            "Each model's tuned steps are chosen on the validation pictures, which have no added noise, and on no "
+            "test picture."
+        )
     yield (
         "Dice is the mean over the pictures whose reference has a label, and a miss counts as 0. Intervals come from "
-        f"{RESAMPLES:,} resamples of whole test subjects, and increases are paired by picture. They cover the choice of "
+        f"{RESAMPLES:,} resamples of whole test subjects, and increases are paired by picture. They cover "
+        "the choice of "
         "test subjects, but not the chance in training or in the draw of a split, and are not corrected for the "
         "number of rows."
     )
