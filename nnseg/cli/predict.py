@@ -45,7 +45,7 @@ def predict(
     output
         The folder to write to.
     mirror
-        Average over mirror images, up to 8 times slower. By default, done if the model was trained with them.
+        Average over mirror images, up to 8 times slower. By default, done if a long run trained with them.
     raw
         Skip the model's post-processing.
     fold

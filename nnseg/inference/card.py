@@ -37,6 +37,7 @@ class ModelCard(Stored):
     configuration: Configuration
     network: str
     mirror_axes: tuple[NonNegativeInt, ...] = ()  # The axes of the patch that training mirrored.
+    mirrors_by_default: bool = True  # After a short run, mirroring would make prediction outlast training.
     postprocessing: Steps = Steps()
     has_first_stage: bool = False  # A cascade: the model in `first_stage/` segments the scan first.
     has_partner: bool = False  # An ensemble: probabilities are averaged with those of the model in `partner/`.

@@ -110,13 +110,11 @@ class Model:
         return Image(probabilities, prepared.placement.grid, prepared.notes)
 
     def mirrors(self, mirror: bool | None) -> bool:
-        """Return whether to mirror, along the axes that training mirrored: yes, unless `mirror` is False."""
-        can = bool(self.card.mirror_axes) or any(
-            part.mirrors(None) for part in (self.first_stage, self.partner) if part
-        )
+        """Return whether to mirror, along the axes that training mirrored: as asked, or as the model says."""
+        can = any(model.card.mirror_axes for model in (self, self.first_stage, self.partner) if model)
         if mirror and not can:
             logger.warning("Not mirroring: the model was trained without it, so mirror images would spoil its masks.")
-        return can and mirror is not False
+        return can and (self.card.mirrors_by_default if mirror is None else mirror)
 
     def prepare(
         self,

@@ -51,6 +51,8 @@ def test_a_model_trained_without_mirroring_is_not_mirrored(caplog):
     assert "Not mirroring" in caplog.text
     mirrored = model_of(small_card(mirror_axes=(1,)))
     assert (mirrored.predict(body_scan()).labels != model.predict(body_scan()).labels).any()
+    on_request = model_of(small_card(mirror_axes=(1,), mirrors_by_default=False))
+    assert on_request.mirrors(True) and not on_request.mirrors(None)
     np.testing.assert_array_equal(mirrored.predict(body_scan(), mirror=False).labels, model.predict(body_scan()).labels)
 
 

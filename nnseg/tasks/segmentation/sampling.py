@@ -40,8 +40,7 @@ class Sampler:
     def draw(self, number: int, *, augment: bool = True) -> Sample:
         """Return the run's patch with this running number."""
         random = np.random.default_rng([*self.seed, 0, number])
-        share = self.recipe.foreground_share
-        centred = int((number + 1) * share) > int(number * share)
+        centred = self._centred_before(number + 1) > self._centred_before(number)
         case = self._case(number, centred)
         image, patch, settings = case.array("image"), self.configuration.patch_size, self.recipe.augmentation
         strength = settings.strength(number / self.patches_per_pass) if augment else 0.0
@@ -58,9 +57,14 @@ class Sampler:
     def _positives(self) -> Sequence[CachedCase]:
         return [case for case in self.cases if len(case.array("places"))] or self.cases
 
+    def _centred_before(self, number: int) -> int:
+        """As in nnU-Net the share is rounded for each batch, so a batch of two always has one."""
+        size = self.configuration.batch_size
+        return number * (size - round(size * (1 - self.recipe.foreground_share))) // size
+
     def _case(self, number: int, centred: bool) -> CachedCase:
         """Centred patches take turns among the cases that have labels, and the others among all cases."""
-        earlier_centred = int(number * self.recipe.foreground_share)
+        earlier_centred = self._centred_before(number)
         pool, turn = (self._positives, earlier_centred) if centred else (self.cases, number - earlier_centred)
         order = np.random.default_rng([*self.seed, 1 + centred, turn // len(pool)]).permutation(len(pool))
         return pool[order[turn % len(pool)]]

@@ -21,6 +21,7 @@ from nnseg.trainers.settings import Settings
 
 _OTHER_WORK: Final = 1.25  # A whole step, as a multiple of its forward and backward passes.
 _PASSES_FOR_MIRRORING: Final = 60  # Shorter runs have no time to learn every structure in every direction.
+_STEPS_FOR_MIRRORED_PREDICTION: Final = 10_000
 # With no length given: enough steps for this many passes, within these bounds.
 _DEFAULT_PASSES: Final = 200
 _DEFAULT_STEPS: Final = (3_000, 50_000)
@@ -32,6 +33,7 @@ class Setup(Stored):
 
     configuration: Configuration
     mirror_axes: tuple[int, ...]
+    mirrors_by_default: bool
     patches_per_case: float
     steps: int | None
     fold_s: float | None
@@ -55,6 +57,7 @@ class Setup(Stored):
             configuration=self.configuration,
             network=settings.network,
             mirror_axes=self.mirror_axes,
+            mirrors_by_default=self.mirrors_by_default,
             has_first_stage=bool(self.first_stage),
         )
 
@@ -99,6 +102,7 @@ def settle(
     return Setup(
         configuration=used,
         mirror_axes=_mirror_axes(settings, survey, len(used.patch_size), passes),
+        mirrors_by_default=expected_steps >= _STEPS_FOR_MIRRORED_PREDICTION,
         patches_per_case=survey.patches_per_case(used),
         steps=steps,
         fold_s=fold_s,

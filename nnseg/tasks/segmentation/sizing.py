@@ -6,7 +6,7 @@ Then the voxels grow, as far as the labels' thickness allows, and last the patch
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 import numpy as np
@@ -19,12 +19,14 @@ from nnseg.tasks.segmentation.survey import Survey
 _STEPS_FOR_LARGER_BATCH: Final = 10_000
 _STEPS_FOR_FULL_WIDTH: Final = 2_500
 _STEPS_FOR_PATCH: Final = 800
+_STEPS_FOR_SPARE_DETAIL: Final = 5_000
 
 _LEAST_PATCH_VOXELS: Final = {2: 96**2, 3: 32**3}
 _LEAST_BATCH: Final = {2: 4, 3: 2}
 _LEAST_BATCH_VOXELS: Final = 48_000
 _LEAST_FEATURES: Final = 16  # Narrower layers are no faster.
 _LEAST_VOXELS_PER_CHORD: Final = 8
+_AMPLE_PIXELS_PER_CHORD: Final = 40  # In 2D, finer pixels add little to an outline, and cost steps and context.
 _PATCH_VOXELS_PER_STEP: Final = 500
 _SHRINK: Final = 0.9
 _LEAST_FEATURE_MAP: Final = 4
@@ -93,6 +95,13 @@ def _first_that_fits(rungs: Sequence[Rung], work: float) -> int:
 
 def ladder(planned: Configuration, survey: Survey, *, keep_network: bool = False) -> Iterator[Rung]:
     """Yield ever smaller configurations. Weights to start from need their network kept."""
+    for rung in _rungs(planned, survey, keep_network):
+        spacing_mm = rung.configuration.spacing_mm
+        has_spare = len(spacing_mm) == 2 and min(survey.chord_mm[1:]) > _AMPLE_PIXELS_PER_CHORD * max(spacing_mm)
+        yield replace(rung, least_steps=max(rung.least_steps, _STEPS_FOR_SPARE_DETAIL)) if has_spare else rung
+
+
+def _rungs(planned: Configuration, survey: Survey, keep_network: bool) -> Iterator[Rung]:
     current = planned
     while current.batch_size > _least_batch(planned, planned.patch_size):
         yield Rung(current, _STEPS_FOR_LARGER_BATCH)
@@ -146,6 +155,8 @@ def _reshaped(configuration: Configuration, spacing_mm: np.ndarray, patch: np.nd
             "spacing_mm": tuple(spacing_mm.tolist()),
             "median_shape": tuple((configuration.median_shape * (configuration.spacing_mm / spacing_mm)).tolist()),
             "patch_size": tuple(map(int, padded)),
+            # A patch with no label has no Dice of its own, so nothing would hold back its false positives.
+            "batch_dice": True,
             "architecture": Architecture(
                 features=old.features[:stages],
                 kernels=kernels[:stages],

@@ -38,18 +38,19 @@ def cost_in_steps(cases: Sequence[CachedCase], setup: Setup) -> float:
     """Return how many training steps take as long as the network needs for `cases`."""
     patch = (1, *setup.configuration.patch_size)[-3:]
     tiles = sum(math.prod(map(len, Tiling(case.array("labels").shape[1:], patch).starts)) for case in cases)
-    return tiles * 2 ** len(setup.mirror_axes) * _FORWARD_SHARE / setup.configuration.batch_size
+    return tiles * 2 ** (len(setup.mirror_axes) * setup.mirrors_by_default) * _FORWARD_SHARE / setup.configuration.batch_size
 
 
 def predict_cases(session: Session, folder: ModelFolder, fold: Fold, cases: Sequence[Case], budget: Budget) -> None:
     """Write raw masks: the first in any event, and the others while `budget` lasts."""
     model = Model.of(open_model(folder.path, folds=[fold]), session.compute)
+    mirror = model.mirrors(None)
 
     def prepare(case: Case) -> Prepared | Failure:
-        return attempt(case.name, lambda: model.prepare(case.read_image(), what=case.name, check=False))
+        return attempt(case.name, lambda: model.prepare(case.read_image(), what=case.name, mirror=mirror, check=False))
 
     def segment(name: str, prepared: Prepared) -> None:
-        write_mask(model.segment(prepared, mirror=True), folder.mask_path(name))
+        write_mask(model.segment(prepared, mirror=mirror), folder.mask_path(name))
 
     for done, (case, prepared) in enumerate(zip(cases, map_ahead(prepare, cases, workers=1), strict=True), start=1):
         outcome = (

@@ -23,10 +23,10 @@ def sampler(request, tmp_path):
     return Sampler(cached, card.configuration, RECIPES["nnunet"], (), 1, (0, 0))
 
 
-def test_a_third_of_the_patches_show_a_rare_label_where_the_image_has_it(sampler):
+def test_one_patch_in_a_batch_of_two_shows_a_rare_label_where_the_image_has_it(sampler):
     samples = [sampler.draw(number, augment=False) for number in range(60)]
     marked = [sample for sample in samples if sample.labels.any()]
-    assert 19 <= len(marked) <= 25
+    assert 30 <= len(marked) <= 35
     assert {sample.case for sample in samples} == {f"c{number}" for number in range(5)}
     for sample in marked:
         assert sample.image.shape[1:] == sampler.configuration.patch_size

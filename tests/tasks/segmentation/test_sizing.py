@@ -41,6 +41,7 @@ def test_a_long_run_keeps_the_plan():
 def test_a_short_run_coarsens_large_structures_and_crops_around_small_ones():
     organ, nodule = (fit_to_steps(rungs(chord_mm), 100) for chord_mm in (80, 6))
     assert organ.spacing_mm[0] * organ.patch_size[0] >= 128 and math.prod(organ.patch_size) <= 50_000
+    assert fit_to_steps(rungs(6, PLANNED.model_copy(update={"batch_dice": False})), 100).batch_dice
     assert nodule.spacing_mm == PLANNED.spacing_mm and math.prod(nodule.patch_size) <= 50_000
 
 
