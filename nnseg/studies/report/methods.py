@@ -1,7 +1,7 @@
 """The Methods, written from what ran."""
 
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib.metadata import version
 from typing import Final
 
@@ -41,6 +41,10 @@ def spanned(values: Sequence[float]) -> str:
     ('1,200', '80 to 300')
     """
     return " to ".join(dict.fromkeys(f"{value:,.0f}" for value in (min(values), max(values))))
+
+
+def _some_of(titles: Sequence[str], every: Collection[str]) -> str:
+    return "every model" if len(titles) == len(every) > 1 else joined(titles)
 
 
 def _cohorts(findings: Findings) -> Iterator[str]:
@@ -99,15 +103,12 @@ def _models(findings: Findings) -> Iterator[str]:
     )
     if scaled := findings.scaled_models:
         yield (
-            f"To fit that length, the plan was scaled down for {joined(scaled)}; the table of the training "
+            f"To fit that length, the plan was scaled down for {_some_of(scaled, trained)}; the table of the training "
             "gives the sizes."
         )
-    mirrored = [title for title, training in trained.items() if training.first.setup.mirror_axes]
-    mirroring = (
-        f", averaged over mirror images for {'every model' if len(mirrored) == len(trained) else joined(mirrored)}"
-        if mirrored
-        else ""
-    )
+    setups = {title: training.first.setup for title, training in trained.items()}
+    mirrored = [title for title, setup in setups.items() if setup.mirror_axes and setup.mirrors_by_default]
+    mirroring = f", averaged over mirror images for {_some_of(mirrored, trained)}" if mirrored else ""
     yield f"Masks were predicted with Gaussian-weighted tiles{mirroring}."
     if len(findings.trained_folds) > 1 and findings.is_tested:
         yield (
