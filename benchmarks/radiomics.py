@@ -1,4 +1,4 @@
-"""Radiomics beside PyRadiomics: `python -m benchmarks.radiomics [extraction|command|accuracy|icc]`.
+"""Radiomics beside PyRadiomics: `python -m benchmarks.radiomics [extraction|command|accuracy]`.
 
 `extraction` and `command` use synthetic lesions; `accuracy` and the last lines of `extraction` need the public data.
 """
@@ -7,7 +7,6 @@ import argparse
 import logging
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +19,6 @@ from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Image, Mask
 from nnseg.imaging.io import read_image, read_mask, write_image, write_mask
 from nnseg.radiomics.extraction import extract_features
-from nnseg.radiomics.icc import intraclass_correlation
 from nnseg.radiomics.options import FeatureOptions
 from nnseg.radiomics.parameters import Parameters
 
@@ -135,27 +133,12 @@ def accuracy(settings: list[str], step: int) -> None:
         print(f"{name}: {regions} regions, {blank} values blank, worst relative error {worst[0]:.1e} ({worst[1]})")
 
 
-def icc(features: int = 851, cases: int = 100) -> None:
-    start = time.perf_counter()
-    import pandas as pd
-    import pingouin
-
-    values = np.random.default_rng(0).normal(size=(features, cases, 2))
-    index = {"case": np.repeat(range(cases), 2), "rater": np.tile(range(2), cases)}
-    for ratings in values:
-        pingouin.intraclass_corr(pd.DataFrame({**index, "value": ratings.ravel()}), "case", "rater", "value")
-    theirs, ours = time.perf_counter() - start, best_seconds(partial(intraclass_correlation, values))
-    print(
-        f"ICC of {features} features, {cases} cases: nnseg {ours * 1e3:.0f} ms, pingouin with its import {theirs:.1f} s"
-    )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", default="extraction", choices=["extraction", "command", "accuracy", "icc"])
+    parser.add_argument("part", nargs="?", default="extraction", choices=["extraction", "command", "accuracy"])
     parser.add_argument("--voxels", type=int, default=200_000, help="the size of the command's lesions")
     parser.add_argument("--settings", nargs="+", default=list(SETTINGS), choices=list(SETTINGS))
     parser.add_argument("--step", type=int, default=1, help="check the accuracy on every n-th nodule")
     given = parser.parse_args()
     parts = {"command": partial(command, given.voxels), "accuracy": partial(accuracy, given.settings, given.step)}
-    {**parts, "extraction": extraction, "icc": icc}[given.part]()
+    {**parts, "extraction": extraction}[given.part]()

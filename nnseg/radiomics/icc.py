@@ -1,6 +1,6 @@
-"""Intraclass correlations with 95% intervals, for many features at once.
+"""Intraclass correlations with 95% intervals, through pingouin.
 
-The forms and intervals are McGraw and Wong's (Psychological Methods 1996, 1:30), under pingouin's names.
+The forms and intervals are McGraw and Wong's (Psychological Methods 1996, 1:30).
 """
 
 import re
@@ -22,7 +22,6 @@ FORMS: Final = {
 DEFAULT_FORM: Final = "ICC(A,1)"
 FEWEST_CASES: Final = 3
 
-_UPPER_TAIL: Final = 0.975
 _ROUNDING: Final = 1e-12  # Values this close, relative to their size, differ only by rounding.
 
 
@@ -49,48 +48,36 @@ def form_named(text: str) -> str:
 
 def intraclass_correlation(values: NDArray, form: str = DEFAULT_FORM) -> Icc:
     """`values` is (feature, case, rater). A case that lacks a value is left out of that feature only."""
-    complete = np.isfinite(values).all(axis=2, keepdims=True)
-    n, k = complete.sum(axis=(1, 2)), values.shape[2]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        cases, raters, error = _mean_squares(np.where(complete, values, 0), complete, n)
-        if form[4] == "A":
-            estimates = _agreement(cases, raters, error, n, k)
-        elif form[4] == "C":
-            estimates = _from_ratio(cases / error, n - 1, (n - 1) * (k - 1), k)
-        else:
-            estimates = _from_ratio(cases * n / (raters + (n - 1) * error), n - 1, n * (k - 1), k)
-        if form[6] == "k":  # Spearman and Brown's formula, which would turn positive again past its pole.
-            rest = 1 + (k - 1) * estimates
-            estimates = np.where(rest <= 0, -np.inf, k * estimates / rest)
-    return Icc(n, *np.where((n >= FEWEST_CASES) & np.isfinite(estimates[0]), estimates, np.nan))
+    complete = [ratings[np.isfinite(ratings).all(axis=1)] for ratings in values]
+    estimates = np.reshape([_estimate(ratings, form) for ratings in complete], (-1, 3))
+    return Icc(np.array([len(ratings) for ratings in complete]), *estimates.T)
 
 
-def _mean_squares(values: NDArray, complete: NDArray, n: NDArray) -> NDArray:
-    """Return the two-way analysis of variance's mean squares: between cases, between raters, and of the error."""
-    k, count = values.shape[2], n[:, None, None]
-    scaled = values / np.abs(values).max(axis=(1, 2), keepdims=True, initial=0)
-    centred = (scaled - scaled.sum(axis=(1, 2), keepdims=True) / (count * k)) * complete
-    of_cases = centred.mean(axis=2, keepdims=True) * np.ones(k)
-    of_raters = centred.sum(axis=1, keepdims=True) / count * complete
-    sums = (np.array([of_cases, of_raters, centred - of_cases - of_raters]) ** 2).sum(axis=(2, 3))
-    freedoms = np.array([n - 1, np.full_like(n, k - 1), (n - 1) * (k - 1)])
-    return np.where(sums <= n * k * _ROUNDING**2, 0, sums) / freedoms
+def _estimate(ratings: NDArray, form: str) -> NDArray:
+    """Return the value and its bounds. pingouin divides by 0 where nothing varies or all raters agree."""
+    rounding = _ROUNDING * np.abs(ratings).max(initial=0)
+    if len(ratings) < FEWEST_CASES or np.ptp(ratings) <= rounding:
+        return np.full(3, np.nan)
+    compared = ratings - ratings.mean(axis=0) if form[4] == "C" else ratings
+    if np.ptp(compared, axis=1).max() <= rounding:
+        return np.full(3, 1 if np.ptp(compared) > rounding else np.nan)
+    estimates = _ask_pingouin((ratings - ratings.mean()) / np.ptp(ratings), form)
+    # Spearman and Brown's formula for k raters turns positive again past its pole.
+    estimates = np.where(estimates > 1 + 1e-9, -np.inf, np.minimum(estimates, 1))
+    return estimates if np.isfinite(estimates[0]) else np.full(3, np.nan)
 
 
-def _from_ratio(ratio: NDArray, between: NDArray, within: NDArray, k: int) -> NDArray:
-    from scipy.special import fdtri
+def _ask_pingouin(ratings: NDArray, form: str) -> NDArray:
+    import pandas as pd
+    import pingouin
 
-    ratios = [ratio, ratio / fdtri(between, within, _UPPER_TAIL), ratio * fdtri(within, between, _UPPER_TAIL)]
-    return 1 - k / (np.array(ratios) + k - 1)
-
-
-def _agreement(cases: NDArray, raters: NDArray, error: NDArray, n: NDArray, k: int) -> NDArray:
-    from scipy.special import fdtri
-
-    icc = (cases - error) / (cases + (k - 1) * error + k * (raters - error) / n)
-    # Satterthwaite's degrees of freedom. Both terms are multiplied by n (1 - icc), which cancels.
-    of_raters, of_error = k * icc * raters, (n * (1 - icc) + k * icc * (n - 1)) * error
-    freedom = (of_raters + of_error) ** 2 * (k - 1) / (of_raters**2 + of_error**2 / (n - 1))
-    bounds = np.array([cases / fdtri(n - 1, freedom, _UPPER_TAIL), cases * fdtri(freedom, n - 1, _UPPER_TAIL)])
-    bounds = n * (bounds - error) / (k * raters + (k * n - k - n) * error + n * bounds)
-    return np.array([icc, *np.where((raters == 0) & (error == 0), 1, bounds)])
+    case, rater = np.indices(ratings.shape).reshape(2, -1)
+    table, options = pd.DataFrame({"case": case, "rater": rater, "value": ratings.ravel()}), dict(pingouin.options)
+    pingouin.options.clear()  # They round the intervals to two decimals.
+    pingouin.options["round"] = None
+    try:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = pingouin.intraclass_corr(table, "case", "rater", "value").set_index("Type").loc[form]
+    finally:
+        pingouin.options.update(options)
+    return np.array([found["ICC"], *found["CI95"]], float)

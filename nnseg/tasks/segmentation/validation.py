@@ -38,7 +38,8 @@ def cost_in_steps(cases: Sequence[CachedCase], setup: Setup) -> float:
     """Return how many training steps take as long as the network needs for `cases`."""
     patch = (1, *setup.configuration.patch_size)[-3:]
     tiles = sum(math.prod(map(len, Tiling(case.array("labels").shape[1:], patch).starts)) for case in cases)
-    return tiles * 2 ** (len(setup.mirror_axes) * setup.mirrors_by_default) * _FORWARD_SHARE / setup.configuration.batch_size
+    images = 2 ** len(setup.mirror_axes) if setup.mirrors_by_default else 1
+    return tiles * images * _FORWARD_SHARE / setup.configuration.batch_size
 
 
 def predict_cases(session: Session, folder: ModelFolder, fold: Fold, cases: Sequence[Case], budget: Budget) -> None:
