@@ -79,3 +79,12 @@ def test_the_survey_finds_thickness_extent_and_the_axis_on_which_labels_have_a_s
         add_case(tmp_path, name, mask.astype(np.int16), mask, spacing=(1, 1, 2))
     survey = survey_labels(open_dataset(tmp_path).found.cases, small_card().data)
     assert (survey.chord_mm, survey.extent_mm, survey.sided) == ((16, 10, 6), (16, 10, 32), (False, False, True))
+
+
+def test_a_short_run_in_2d_gives_up_the_detail_that_a_large_object_does_not_need():
+    shape = PLANNED.architecture.model_copy(update={"kernels": ((3, 3),) * 6, "strides": ((1, 1), *((2, 2),) * 5)})
+    sizes = {"spacing_mm": (1, 1), "median_shape": (540, 800), "patch_size": (576, 832), "architecture": shape}
+    planned = PLANNED.model_copy(update=sizes)
+    large, thin = (fit_to_steps(rungs(chord_mm, planned), 2_000) for chord_mm in (240, 8))
+    assert 6 <= large.spacing_mm[1] < 7 and large.spacing_mm[1] * large.patch_size[1] >= 800
+    assert thin.spacing_mm == (1, 1) and fit_to_steps(rungs(240, planned), 20_000) == planned
