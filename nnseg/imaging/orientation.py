@@ -38,7 +38,7 @@ class AxisOrder:
         """Return a view with the last three axes reordered."""
         lead = voxels.ndim - 3
         moved = voxels.transpose(*range(lead), *(lead + axis for axis in self.source))
-        return moved[..., *(slice(None, None, -1 if flip else 1) for flip in self.flipped)]
+        return np.flip(moved, [lead + axis for axis, flip in enumerate(self.flipped) if flip])
 
     def apply_to_grid(self, grid: Grid) -> Grid:
         new_to_old = np.diag([0.0, 0.0, 0.0, 1.0])

@@ -74,7 +74,7 @@ class Model:
 
     @classmethod
     def of(cls, stored: StoredModel, compute: Compute) -> Self:
-        parts = (part and cls.of(part, compute) for part in (stored.first_stage, stored.partner))
+        parts = (cls.of(part, compute) if part else None for part in (stored.first_stage, stored.partner))
         return cls(stored.card, stored.build_networks(), compute, *parts)
 
     def predict(
@@ -135,7 +135,7 @@ class Model:
             mask = first.segment(first.prepare(image, what=what, check=False), mirror=mirror)
             guide = prepare_guide(mask, prepared, self.card.data)
             prepared = replace(prepared, voxels=np.concatenate([prepared.voxels, guide], dtype=np.float32))
-        partner = self.partner and self.partner.prepare(image, what=what, mirror=mirror, check=False)
+        partner = self.partner.prepare(image, what=what, mirror=mirror, check=False) if self.partner else None
         return replace(prepared, notes=(*prepared.notes, *notes), partner=partner)
 
     def segment(

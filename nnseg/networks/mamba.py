@@ -34,6 +34,7 @@ class Mamba(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         # Splitting the weight, not the product, leaves each half contiguous and saves joining their gradients.
         signal, gate = (_project(tokens, weight) for weight in self.in_proj.weight.chunk(2))
+        assert self.conv1d.bias is not None
         u = causal_conv_silu(signal, self.conv1d.weight[:, 0], self.conv1d.bias)
         low_rank, b, c = _project(u, self.x_proj.weight).split([self.dt_proj.in_features, _STATES, _STATES], dim=-1)
         step = _project(low_rank, self.dt_proj.weight, self.dt_proj.bias)

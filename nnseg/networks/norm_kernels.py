@@ -13,7 +13,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 # Reassociation lets the loops vectorise. The flags that would assume away NaN and infinity stay off.
-_serial = njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+_serial: Any = njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 # Where numba has OpenMP, these share torch's own threads, which would otherwise spin beside ours.
 _parallel = njit(cache=True, nogil=True, parallel=True)
 

@@ -1,5 +1,7 @@
 """Linear resampling fused with the choice of a label. Where the neighbours agree, nothing is interpolated."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -26,7 +28,7 @@ def resize_labels(labels: NDArray, planes: Taps, rows: Taps, columns: Taps, out:
 
 
 @njit(cache=True, nogil=True)
-def _heaviest(corners: NDArray, weights: NDArray, z: float, y: float, x: float) -> int:
+def _heaviest(corners: NDArray, weights: NDArray, z: Any, y: Any, x: Any) -> int:
     for corner in range(8):
         weights[corner] = (z if corner & 4 else 1 - z) * (y if corner & 2 else 1 - y) * (x if corner & 1 else 1 - x)
     nearest = 4 * (z >= 0.5) + 2 * (y >= 0.5) + (x >= 0.5)
@@ -71,7 +73,7 @@ def resize_winners(
 
 
 # Without numba's runtime, which would count references to the arrays at every pixel.
-@njit(cache=True, nogil=True, _nrt=False)
+@njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
 def _resize_winners(
     lower: NDArray,
     upper: NDArray,

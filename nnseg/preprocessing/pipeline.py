@@ -30,7 +30,7 @@ class Placement:
 
     def view(self, voxels: NDArray) -> NDArray:
         """Return the turned and cropped part of an array on `grid`. Writing to it fills that array."""
-        return self.order.apply(voxels)[..., *self.box.slices]
+        return self.order.apply(voxels)[(slice(None),) * (voxels.ndim - 3) + self.box.slices]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.limits import require_memory, require_pixels_within_limit
 
 # Opened by class, because Pillow's own `open` has a limit on pixels, below ours and global to the process.
-_OPENERS: Final = {
+_OPENERS: Final[Any] = {
     b"\x89P": PngImagePlugin.PngImageFile,
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,

@@ -42,4 +42,4 @@ def measure(mask: Mask) -> Measures:
 
 def _is_speckled(labels: NDArray) -> bool:
     changes = sum(np.count_nonzero(plane[:, 1:] != plane[:, :-1]) for plane in labels)
-    return changes > max(_MOST_CHANGES, _MOST_CHANGES_SHARE * labels.size)
+    return int(changes) > max(_MOST_CHANGES, _MOST_CHANGES_SHARE * labels.size)

@@ -21,7 +21,7 @@ _MOST_SETTINGS_BYTES: Final = 2**24
 # Training logs hold NumPy's scalars, whose maker moved in NumPy 2.
 _SCALAR: Final[Any] = np.float32(0).__reduce__()[0]
 _SCALAR_MODULES: Final = ("numpy.core.multiarray", "numpy._core.multiarray")
-_NUMPY_SCALARS: Final = [
+_NUMPY_SCALARS: Final[Any] = [
     *((_SCALAR, f"{module}.scalar") for module in _SCALAR_MODULES),
     np.dtype,
     *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"},

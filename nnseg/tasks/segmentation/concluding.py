@@ -103,7 +103,7 @@ def _write_reports(run: ModelRun, records: Mapping[Fold, FoldRecord], summary: S
         caption = (
             "Dice of the raw out-of-fold masks, over the cases that have the label, with 95% intervals by patient."
         )
-        lowest = sorted(rows, key=lambda row: row["dice"])[:10]  # type: ignore[arg-type,return-value]
+        lowest = sorted(rows, key=lambda row: row["dice"])[:10]
         scores += [Table(caption, _label_rows(run.session, summary)), Table("The lowest scores.", lowest)]
     notes = list(dict.fromkeys(note for record in records.values() for note in record.setup.notes))
     curves = learning_curves({f"fold {fold}": record.standing.curve for fold, record in records.items()})

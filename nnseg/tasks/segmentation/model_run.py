@@ -153,7 +153,7 @@ class ModelRun:
                     session.compute,
                     training_count=len(session.split(self.folds[0]).train),
                     team_size=session.team.size,
-                    architecture=session.start and session.start.stored.card.configuration.architecture,
+                    architecture=session.start.stored.card.configuration.architecture if session.start else None,
                 ).save(path)
             return Setup.load(path)
 

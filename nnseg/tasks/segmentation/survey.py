@@ -66,7 +66,7 @@ def survey_labels(positives: Sequence[Case], data: DataPlan) -> Survey:
     return Survey(
         tuple(np.min([np.median(each, axis=0) for each in chords_mm.values()], axis=0).tolist()),
         tuple(np.median([shapes.extent_mm for shapes in measured], axis=0).tolist()),
-        tuple((np.abs(agreement) >= _LEAST_AGREEMENT).any(axis=0).tolist()),
+        tuple(bool(share >= _LEAST_AGREEMENT) for share in np.abs(agreement).max(axis=0)),
         (time.monotonic() - start_s) / len(picked),
     )
 
