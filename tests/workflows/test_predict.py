@@ -145,7 +145,7 @@ def test_one_command_takes_dicom_trees_beside_volume_files_and_junk(model, scans
 def test_dicom_masks_read_back_to_the_same_voxels(model, scans, out, format):
     series = save_all(slices(body_scan().voxels[0].astype(np.int16)), scans / "series")
     assert command(model, scans, out, "--format", format) == 1
-    assert "--format nifti" in results(out)["a"]["message"]
+    assert "DICOM series" in results(out)["a"]["message"]
     expected = Model.load(model).predict(series)
     written = open_mask(out / "series.dcm", DEFAULT_READING).read_mask(expected.grid)
     np.testing.assert_array_equal(written.labels, expected.labels)
