@@ -1,6 +1,6 @@
 """The demo on a fresh install, `compare` beside statsmodels, and the six-model study on two cohorts.
 
-python -m benchmarks.studies [demo] [compare] [synthetic] [nodules] [--output FOLDER] [--budget 4m]
+python -m benchmarks.studies [demo] [compare] [synthetic] [nodules] [--output FOLDER] [--budget 3m]
 """
 
 import argparse
@@ -24,7 +24,7 @@ _NODULE_STUDY = """
 title = "U-Net and U-Mamba on lung nodule crops"
 notice = '''Crops from LIDC-IDRI (Armato et al. 2011; CC BY 3.0), outlined by its thoracic radiologists. Credit also \
 the National Cancer Institute and the Foundation for the NIH. The reference is the union of their outlines. This is a \
-subset drawn by patient. Each crop is centred on its nodule, so nothing here tests detection in a whole scan.'''
+subset drawn by patient. Crops do not test detection in a whole scan.'''
 [data]
 dataset = "cases.csv"
 modality = "CT"
@@ -106,7 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--output", type=Path, help="keep the results here")
-    parser.add_argument("--budget", default="4m")
+    parser.add_argument("--budget", default="3m")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.parts or parts:

@@ -77,6 +77,8 @@ def _progress_lines() -> OnProgress:
     def write(progress: Progress) -> None:
         nonlocal last_line_s
         now_s = time.monotonic()
+        if not progress.done:  # A stage can come again, as for each of several models.
+            starts.pop(progress.stage, None)
         start_s, start_done = starts.setdefault(progress.stage, (now_s, progress.done))
         if now_s - last_line_s >= _LOG_INTERVAL_S and progress.done > start_done:
             last_line_s = now_s

@@ -6,6 +6,7 @@ A spelling such as 1,234 or 01/02/2019 is settled by the rest of its column, or 
 import datetime
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Final, Literal
 
@@ -31,6 +32,7 @@ _YES: Final = {
 }
 _NO: Final = {"0", "0.0", "0,0", "n", "no", "f", "false", "neg", "negative", "absent", "falsch", "nein", "否", "阴性"}
 _BLANK: Final = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "-", "–", "—", "?", "."}
+_ZERO_DECIMALS: Final = re.compile(r"(?<=^[01])([.,]0+)?(e[+-]?0+)?$")
 
 _NUMBER: Final = {
     point: re.compile(
@@ -61,10 +63,11 @@ def is_blank(text: str) -> bool:
 def parse_yes_no(texts: Sequence[str]) -> list[bool | None]:
     """A blank is None, never False.
 
-    >>> parse_yes_no(["Yes", "0", "", "negative"])
-    [True, False, None, False]
+    >>> parse_yes_no(["Yes", "0", "", "negative", "1,00", "1.0E+00", "\\uff11"])
+    [True, False, None, False, True, True, True]
     """
-    codes = [text.casefold() if is_blank(text) else text.casefold().removesuffix(".") for text in texts]
+    plain = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
+    codes = [code if is_blank(code) else _ZERO_DECIMALS.sub("", code.removesuffix(".")) for code in plain]
     # Beside a plus, a dash says no. Elsewhere it says that nothing was entered.
     no = _NO | {"-", "–", "−"} if "+" in codes else _NO
     for index, code in enumerate(codes):

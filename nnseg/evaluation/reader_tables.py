@@ -12,7 +12,7 @@ from nnseg.datasets.cells import CellError, is_blank, parse_yes_no
 from nnseg.datasets.cohorts import cohort_name
 from nnseg.datasets.table import Table, column_key, read_table
 from nnseg.evaluation.paired import Outline, Outlines
-from nnseg.evaluation.readers import Readings
+from nnseg.evaluation.readers import Calls, Readings
 from nnseg.imaging.units import MILLIMETRES, Units
 from nnseg.runtime.errors import NnsegError, list_some
 
@@ -47,7 +47,9 @@ def read_calls(path: Path, *, truth: str | None, readers: Sequence[str] = (), co
     if all(each is None for each in truths):
         raise NnsegError(f"{path}: column '{truth}' is blank throughout. Name the column of true answers with --truth.")
     named = list(dict.fromkeys(map(table.require, readers)))
-    taken, caveats = (named, []) if named else _find_readers(table, but={truth, case_column, patient_column(table)})
+    taken, caveats = (
+        (named, []) if named else _find_readers(table, truths, but={truth, case_column, patient_column(table)})
+    )
     _require_readers(taken, truth, path)
     readings = Readings(truths, {reader: table.yes_no(reader) for reader in taken}, _patients(table))
     return Inputs(readings, (f"The truth is '{truth}'. The readers are {', '.join(taken)}.",), tuple(caveats))
@@ -109,7 +111,7 @@ def _patients(table: Table) -> list[str]:
     return [f"patient {text.casefold()}" if text else f"row {at}" for at, text in enumerate(given)]
 
 
-def _find_readers(table: Table, *, but: set[str | None]) -> tuple[list[str], list[str]]:
+def _find_readers(table: Table, truths: Calls, *, but: set[str | None]) -> tuple[list[str], list[str]]:
     readers, caveats = [], []
     for column in (column for column in table.columns if column not in but):
         texts = table.texts(column)
@@ -119,8 +121,8 @@ def _find_readers(table: Table, *, but: set[str | None]) -> tuple[list[str], lis
         except CellError as error:
             if _is_mostly_yes_no(texts):
                 place = f"{table.place(error.index)}, column '{column}': '{texts[error.index]}'"
-                # Counts such as 0, 1, 2 are no calls. Among words, a stray one is a slip that would drop a reader.
-                if not texts[error.index].isdecimal():
+                # Counts such as 0, 1, 2 are no calls. A stray word, or a row of totals, would drop a true reader.
+                if not texts[error.index].isdecimal() or truths[error.index] is None:
                     raise NnsegError(f"{place} {error} If this is no reader, name them with --readers.") from None
                 caveats.append(f"{place} is neither yes nor no, so this column is not taken as a reader.")
     return readers, caveats

@@ -91,6 +91,8 @@ def cohen_kappa(first: ArrayLike, second: ArrayLike) -> Estimate:
     rows, columns = shares.sum(axis=1), shares.sum(axis=0)
     chance = rows @ columns
     kappa = float((shares.trace() - chance) / (1 - chance))
+    if not (rows.all() and columns.all()):  # One side never varies, so kappa is 0 and the formula gives no width.
+        return Estimate(kappa)
     influence = np.eye(2) - np.add.outer(columns, rows) * (1 - kappa)
     variance = ((shares * influence**2).sum() - (kappa - chance * (1 - kappa)) ** 2) / (1 - chance) ** 2 / total
     reach = Z * math.sqrt(max(variance, 0))

@@ -85,7 +85,7 @@ def verdict(tests: Sequence[Statistics], *, by: str = "p_holm") -> str:
     found = []
     for row in (row for row in tests if row[by] < LEVEL):
         better, worse = (row[side] for side in (("first", "second") if row["difference"] > 0 else ("second", "first")))
-        found.append(f"{better} has a higher {row['on']} than {worse} (p {_p_phrase(row[by])})")
+        found.append(f"{better} has a higher {row['on']} than {worse} (p {p_phrase(row[by])})")
     if found:
         return f"{len(found)} of {len(tests)} McNemar tests find a difference {correction}: {'; '.join(found[:8])}."
     return (
@@ -116,7 +116,8 @@ def reading_caveats(readings: Readings) -> Iterator[str]:
 def describe_reader_methods(interval: ProportionMethod) -> str:
     proportions = "Wilson's" if interval == "wilson" else "Clopper and Pearson's exact"
     return (
-        f"Readers' proportions have {proportions} 95% intervals. Each pair was compared by the exact, "
+        f"In the comparison of calls, proportions have {proportions} 95% intervals. Each pair was compared "
+        "by the exact, "
         "two-sided McNemar "
         "test on all cases (accuracy), on the positives (sensitivity) and on the negatives (specificity). Holm's "
         "correction was applied across the pairs, for each measure. Differences have Bonett and Price's intervals, "
@@ -133,7 +134,9 @@ def describe_paired_methods() -> str:
 
 
 def _reader_cells(row: Statistics) -> dict[str, object]:
-    estimates = _RATES | {"ppv": "PPV", "npv": "NPV", "kappa": "Kappa"}
+    # With one class only, these three do not depend on how good the reader is.
+    has_both = not math.isnan(row["sensitivity"] + row["specificity"])
+    estimates = _RATES | ({"ppv": "PPV", "npv": "NPV", "kappa": "Kappa"} if has_both else {})
     return {
         "Reader": row["reader"],
         "Cases": row["n"],
@@ -160,5 +163,5 @@ def _p_cell(p: float) -> str:
     return "–" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _p_phrase(p: float) -> str:
+def p_phrase(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"= {p:.3f}"

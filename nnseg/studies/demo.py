@@ -13,7 +13,7 @@ from nnseg.studies.study import Study, example_text, study
 
 logger = logging.getLogger(__name__)
 
-_PATIENTS: Final = 100
+_PATIENTS: Final = 80
 _OUTPUTS: Final = Outputs("demo", ("synthetic_data", "demo.toml"))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from nnseg.datasets.cohorts import is_test
+from nnseg.imaging.io import is_picture
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, write_text
 from nnseg.runtime.progress import OnProgress, ignore_progress
@@ -53,6 +54,11 @@ def study(
         from nnseg.studies.hulls.study import hull_study
 
         return hull_study(trainer, design.hull, enrolment, dry_run=dry_run, begun_s=begun_s)
+    if any(is_picture(path) for case in enrolment.cases for path in case.files):
+        raise NnsegError(
+            f"{design.data.dataset}: a detection study measures volumes, and these are pictures. "
+            "Use `nnseg evaluate` and `nnseg compare` on them, or a study with a [hull] section."
+        )
     if dry_run:
         return Study(headlines=tuple(_intentions(design, enrolment, titles, trainer)), failures=enrolment.failures)
     with exclusive_folder(folder.path):

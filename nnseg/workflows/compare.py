@@ -56,8 +56,7 @@ def compare(
     given = _read(paths, truth, readers, cohorts)
     _OUTPUTS.require_free(output, paths)
     found = compare_readers(given.readings, intervals)
-    paired = compare_outlines(given.outlines) if given.outlines else []
-    paired = [{**row, "measure": given.units.column(str(row["measure"]))} for row in paired]
+    paired = [{**row, "measure": given.units.column(str(row["measure"]))} for row in compare_outlines(given.outlines)]
     headlines = [*given.notes, *([page.verdict(found.mcnemar)] if found.mcnemar else [])]
     caveats = [*given.caveats, *page.reading_caveats(given.readings)]
     summary = Section("Summary", [Items(headlines), *(Text(caveat, is_caveat=True) for caveat in caveats)])

@@ -35,6 +35,12 @@ def test_kappa_of_one_answer_is_undefined(calls):
     assert math.isnan(cohen_kappa(calls, calls).value)
 
 
+def test_kappa_against_a_reader_who_never_varies_has_no_interval():
+    kappa = cohen_kappa([1, 1, 1, 1], [1, 0, 1, 1])
+    assert kappa.value == 0
+    assert math.isnan(kappa.low)
+
+
 def test_each_measure_is_tested_on_its_own_cases_and_corrected_over_its_pairs():
     random = np.random.default_rng(1)
     truth = random.random(200) < 0.6

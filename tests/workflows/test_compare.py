@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+from PIL import Image
 from statsmodels.stats.proportion import proportion_confint
 
 from nnseg.cli.app import run
@@ -54,6 +56,7 @@ def test_a_blank_is_no_negative_and_each_comparison_states_its_count(tmp_path):
         (CLEAN, {"truth": None}, "--truth"),
         (CLEAN + "d,0,1,1,48,F\n", {}, r"'d' \(lines 5, 7\)"),
         (CLEAN.replace("7,1,0,1", "7,1,0,unsure"), {}, "line 4, column 'reader': 'unsure'"),
+        (CLEAN + "total,,3,2,,\n", {}, "line 7, column 'model': '3'"),
         (CLEAN, {"readers": ["model", "age"]}, "line 2, column 'age'"),
         (CLEAN, {"readers": ["truth"]}, "cannot be a reader"),
         ("case,truth\na,1\n", {}, "no column but 'truth'"),
@@ -89,3 +92,15 @@ def test_evaluations_pair_by_case_count_a_miss_and_must_share_references(tmp_pat
     assert (dice["difference"], hd95["difference"]) == pytest.approx((0.5, -diagonal_mm / 2))
     with pytest.raises(NnsegError, match="different references for 1"):
         compare([tmp_path / "one", tmp_path / "three"], tmp_path / "out")
+
+
+def test_evaluations_of_pictures_are_compared_in_pixels(tmp_path):
+    for name, width in {"truth": 10, "a": 10, "b": 0}.items():
+        (tmp_path / name).mkdir()
+        pixels = np.zeros((30, 40), np.uint8)
+        pixels[5:15, 5 : 5 + width] = 255
+        Image.fromarray(pixels).save(tmp_path / name / "tile.png")
+    for model in "ab":
+        evaluate(tmp_path / model, tmp_path / "truth", tmp_path / f"scores-{model}")
+    hd95 = compare([tmp_path / "scores-a", tmp_path / "scores-b"], tmp_path / "out").paired[1]
+    assert (hd95["measure"], hd95["second_mean"]) == ("hd95_px", pytest.approx(50, abs=1.5))

@@ -36,11 +36,13 @@ def validation_section(findings: Findings) -> Section:
     )
     chosen = {each.candidate.name for each in findings.finalists}
     rows = [_validation_row(each, each.candidate.name in chosen) for each in findings.validated]
-    reasons = [{"Model": each.title, "Decision": reason} for each in findings.validated for reason in each.reasons]
+    chosen_first = sorted(findings.validated, key=lambda each: each.candidate.name not in chosen)
+    reasons = [{"Model": each.title, "Decision": reason} for each in chosen_first for reason in each.reasons]
+    shown_count = sum(len(each.reasons) for each in findings.finalists)
     blocks = [
         Table(caption, rows, "validation"),
         *_roc_figures(findings.validated, findings, "validation_roc"),
-        Table("How the post-processing was chosen.", reasons, "postprocessing"),
+        Table("How the post-processing was chosen.", reasons, "postprocessing", most_rows=shown_count),
         *_learning(findings),
     ]
     return Section("Validation and the choice of models", blocks)
@@ -130,9 +132,10 @@ def _validation_row(model: Scored, is_chosen: bool) -> Row:
     return {
         "Model": model.title,
         "Chosen": is_chosen,
-        "Cut, mm³": f"{cut_mm3:,.8g}" if cut_mm3 else "none",
+        "Cut, mm³": cut_mm3 or "none",
         **rates,
         "AUC": estimate_cell(model.summary.detection_of(model.summary.groups[0], ANY, "raw"), "auc"),
+        "Dice before": masks.get("raw_dice"),
         "Dice": estimate_cell(masks, "dice"),
         "HD95, mm": estimate_cell(masks, "hd95_mm"),
     }

@@ -9,6 +9,7 @@ from nnseg.evaluation.groups import ALL
 from nnseg.evaluation.paired import ALL_POSITIVES, FOUND_BY_BOTH
 from nnseg.evaluation.scoring import ANY, CaseScore
 from nnseg.evaluation.summary import MEAN
+from nnseg.reports import comparison
 from nnseg.reports.evaluation_tables import estimate_cell
 from nnseg.reports.page import format_cell
 from nnseg.runtime.tables import Row
@@ -42,8 +43,20 @@ def spell_row(row: Row) -> str:
 def verdicts(findings: Findings) -> Iterator[str]:
     if len(findings.finalists) < len(findings.validated):
         chosen = joined(each.title for each in findings.finalists)
-        yield f"Of {len(findings.validated)} models, validation chose {chosen}."
+        scores = [(each.candidate.family, each.detection["accuracy"]) for each in findings.validated]
+        shared = {each.title for each, score in zip(findings.validated, scores, strict=True) if scores.count(score) > 1}
+        tied = [each.title for each in findings.finalists if each.title in shared]
+        tie = f" A tie in accuracy was broken by Dice for {joined(tied)}." if tied else ""
+        yield f"Of {len(findings.validated)} models, validation chose {chosen}.{tie}"
     yield from (cohort_verdict(cohort, findings) for cohort in findings.comparisons)
+    over = FOUND_BY_BOTH if findings.design.rules.leads_with_found_cases else ALL_POSITIVES
+    differences = [row for row in findings.paired if (row["over"], row["measure"]) == (over, "dice")]
+    if len(differences) == len(findings.cohorts):  # Two models and one label.
+        for row in (row for row in differences if row["patients"] > 1):
+            yield (
+                f"The {cohort_title(row['cohort'], findings)} cohort: the Dice of {row['first']} minus that of "
+                f"{row['second']} is {estimate_cell(row, 'difference')}, p {comparison.p_phrase(row['p_value'])}."
+            )
     for sets, run in list(findings.stability.runs.items())[:1]:
         yield f"Radiomics, {sets}: {run.headline}"
 
@@ -90,8 +103,9 @@ def flaws(findings: Findings) -> Iterator[str]:
         )
     if findings.design.selection.per == "case":
         yield (
-            "The filter judges a case by all of its predicted voxels, so scattered false marks can add up "
-            "to a positive. Under either protocol, per = 'lesion' judges each lesion by itself."
+            "A case is judged by all of its predicted voxels, so scattered false marks can add up "
+            "to a positive, and a true positive need not touch the tumour. Under either protocol, per = 'lesion' "
+            "judges each lesion by itself."
         )
     if len(findings.stability.runs) > 1:
         yield (
