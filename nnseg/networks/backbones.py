@@ -15,6 +15,7 @@ RESNET: Final = "resnet18"
 HYBRID_VIT: Final = "vit_base_r50_s16_224"
 
 _STRIDE: Final = 32
+_MOMENTUM: Final = 0.3  # At torch's 0.1, batch norm's averages lag far behind the weights of a short run.
 
 
 class UNetPlusPlus(nn.Module):
@@ -28,6 +29,7 @@ class UNetPlusPlus(nn.Module):
         whole = UnetPlusPlus(f"tu-{RESNET}", encoder_weights=None, in_channels=input_channels, classes=output_count)
         self.encoder, self.decoder = whole.encoder.model, whole.decoder
         self.seg_layers = whole.segmentation_head
+        _quicken_norms(self)
 
     def forward(self, x: Tensor) -> Tensor:
         padded = _padded(x)
@@ -51,6 +53,7 @@ class HybridTransUNet(nn.Module):
             interpolation_mode="bilinear",
         )
         self.seg_layers = nn.Conv2d(16, output_count, 3, padding=1)
+        _quicken_norms(self)
 
     def forward(self, x: Tensor) -> Tensor:
         vit, resnet = self.encoder, self.encoder.patch_embed.backbone
@@ -68,6 +71,12 @@ class HybridTransUNet(nn.Module):
 def import_timm() -> Any:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # About its use of TorchScript.
         return importlib.import_module("timm")
+
+
+def _quicken_norms(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = _MOMENTUM
 
 
 def padded_size(size: Sequence[int]) -> tuple[int, ...]:

@@ -74,7 +74,8 @@ def run_splits(trainer: Trainer, hull: Hull, draw: Draw, failures: Sequence[Fail
         draw.test, folder.noisy, std=hull.noise_std, seed=training.seed, on_progress=trainer.on_progress
     )
     test_sets: dict[TestSet, Found] = {"normal": Found(tuple(draw.test)), "noisy": noisy}
-    entrants, cells = [], []
+    entrants: list[Entrant] = []
+    cells: list[Cell] = []
     for name in draw.splits:
         logger.info("Split %s: %d training pictures.", name, len(draw.splits[name]))
         split = _Split.prepare(trainer, draw, name, failed)
