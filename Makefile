@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/nnseg demo -o demo
 
 test: check
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 check: .venv/installed-for-tests
 	$(BIN)/ruff check .

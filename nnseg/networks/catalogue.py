@@ -46,6 +46,10 @@ def require_known_network(name: str) -> None:
         )
 
 
+def has_fixed_width(name: str) -> bool:
+    return NETWORKS[name] in (UNetPlusPlus, HybridTransUNet)
+
+
 def require_network_fits(name: str, configuration: Configuration) -> None:
     require_known_network(name)
     if name in FLAT_NETWORKS and len(configuration.patch_size) != 2:

@@ -10,7 +10,7 @@ import torch
 
 from nnseg.datasets.case import Case
 from nnseg.inference.card import ModelCard
-from nnseg.networks.catalogue import build_network
+from nnseg.networks.catalogue import build_network, has_fixed_width
 from nnseg.networks.compute import Compute
 from nnseg.plans.plan import Architecture, Configuration, DataPlan, Plan
 from nnseg.runtime.durations import spell_duration
@@ -95,7 +95,7 @@ def settle(
                 f"{compute}. Set another with --budget or --steps."
             )
         expected_steps = fold_s / time_step(used)
-    if changes := sizing.describe_changes(planned, used):
+    if changes := sizing.describe_changes(planned, used, width_counts=not has_fixed_width(settings.network)):
         scaled = plan.data.units.say("; ".join(changes))
         notes.append(f"To fit the run's length, the plan is scaled: {scaled}. --as-planned prevents that.")
     passes = expected_steps * used.batch_size / (len(positives) * survey.patches_per_case(used))

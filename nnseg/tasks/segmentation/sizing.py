@@ -75,13 +75,14 @@ def step_work(configuration: Configuration) -> float:
     return configuration.batch_size * float(voxels @ products)
 
 
-def describe_changes(planned: Configuration, used: Configuration) -> list[str]:
+def describe_changes(planned: Configuration, used: Configuration, *, width_counts: bool) -> list[str]:
     def sizes(values: Sequence[float]) -> str:
         return " x ".join(f"{value:.3g}" if isinstance(value, float) else str(value) for value in values)
 
+    widths = planned.architecture.features[:1], used.architecture.features[:1]
     pairs = {
         "batch": ([planned.batch_size], [used.batch_size]),
-        "first layer's width": (planned.architecture.features[:1], used.architecture.features[:1]),
+        "first layer's width": widths if width_counts else ((), ()),
         "spacing in mm": (planned.spacing_mm, used.spacing_mm),
         "patch": (planned.patch_size, used.patch_size),
     }

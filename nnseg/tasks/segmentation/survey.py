@@ -19,7 +19,8 @@ from nnseg.preprocessing.pipeline import axis_order
 from nnseg.runtime.parallel import run_cases
 
 _MOST_CASES: Final = 12
-_LEAST_SIDE_OFFSET: Final = 0.15  # From the centre of all labels, as a share of their extent.
+# From the centre of all labels and from that of the scan, as a share of the extent of each.
+_LEAST_SIDE_OFFSETS: Final = np.array([[0.15], [0.05]])
 _LEAST_AGREEMENT: Final = 0.8
 _SLICES_PER_CHORD: Final = 2  # Slices that lie closer than this show much the same.
 
@@ -30,7 +31,7 @@ class Survey:
 
     chord_mm: tuple[float, ...]  # The mean length of a straight path through the thinnest label.
     extent_mm: tuple[float, ...]  # Of all labels together.
-    sided: tuple[bool, ...]  # Whether some label keeps to one side of the others, as a left kidney does.
+    sided: tuple[bool, ...]  # Whether some label keeps to one side of the others or of the scan, as a left kidney does.
     read_s: float = 0  # For one case, with the others beside it.
 
     def patches_per_case(self, configuration: Configuration) -> float:
@@ -62,11 +63,11 @@ def survey_labels(positives: Sequence[Case], data: DataPlan) -> Survey:
         for label in shapes.chords_mm:
             chords_mm[label].append(shapes.chords_mm[label])
             offsets[label].append(shapes.offsets[label])
-    agreement = [np.mean(np.sign(each) * (np.abs(each) > _LEAST_SIDE_OFFSET), axis=0) for each in offsets.values()]
+    agreement = [np.mean(np.sign(each) * (np.abs(each) > _LEAST_SIDE_OFFSETS), axis=0) for each in offsets.values()]
     return Survey(
         tuple(np.min([np.median(each, axis=0) for each in chords_mm.values()], axis=0).tolist()),
         tuple(np.median([shapes.extent_mm for shapes in measured], axis=0).tolist()),
-        tuple(bool(share >= _LEAST_AGREEMENT) for share in np.abs(agreement).max(axis=0)),
+        tuple(bool(share >= _LEAST_AGREEMENT) for share in np.abs(agreement).max(axis=(0, 1))),
         (time.monotonic() - start_s) / len(picked),
     )
 
@@ -74,20 +75,19 @@ def survey_labels(positives: Sequence[Case], data: DataPlan) -> Survey:
 def _measure(case: Case, data: DataPlan) -> _Shapes | None:
     mask = case.read_mask(case.read_image().grid)
     labels = np.where(mask.labels == data.ignore_label, 0, mask.labels) if data.ignore_label else mask.labels
-    box = bounding_box(labels)
+    order = axis_order(mask.grid, data)
+    whole = order.apply(labels)
+    box = bounding_box(whole)
     if box is None:
         return None
-    order = axis_order(mask.grid, data)
-    labels = np.pad(order.apply(labels[box.slices]), 1)
-    spacing_mm, extent = np.array(mask.grid.spacing_mm)[list(order.source)], np.array(labels.shape) - 2
+    labels, spacing_mm = np.pad(whole[box.slices], 1), np.array(mask.grid.spacing_mm)[list(order.source)]
     entries = [count_labels(labels * (labels != np.roll(labels, 1, axis))) for axis in range(3)]
     sizes = count_labels(labels)
     boxes = ndimage.find_objects(np.searchsorted([0, *sizes], labels))
+    centres = np.array([[(part.start + part.stop) / 2 - 1 for part in own] for own in boxes])
+    offsets = np.stack([centres / box.shape, (centres + box.start) / whole.shape], axis=1) - 0.5
     return _Shapes(
-        extent * spacing_mm,
+        box.shape * spacing_mm,
         {label: size * spacing_mm / [counts[label] for counts in entries] for label, size in sizes.items()},
-        {
-            label: np.array([(part.start + part.stop) / 2 - 1 for part in own]) / extent - 0.5
-            for label, own in zip(sizes, boxes, strict=True)
-        },
+        dict(zip(sizes, offsets, strict=True)),
     )

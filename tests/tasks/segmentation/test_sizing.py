@@ -88,3 +88,12 @@ def test_a_short_run_in_2d_gives_up_the_detail_that_a_large_object_does_not_need
     large, thin = (fit_to_steps(rungs(chord_mm, planned), 2_000) for chord_mm in (240, 8))
     assert 6 <= large.spacing_mm[1] < 7 and large.spacing_mm[1] * large.patch_size[1] >= 800
     assert thin.spacing_mm == (1, 1) and fit_to_steps(rungs(240, planned), 20_000) == planned
+
+
+@pytest.mark.parametrize(("starts", "is_sided"), [((3, 5, 4), True), ((3, 30, 17), False)])
+def test_a_lone_label_has_a_side_if_it_keeps_to_one(tmp_path, starts, is_sided):
+    for start in starts:
+        mask = np.zeros((40, 20, 12), np.uint8)
+        mask[start : start + 6, 5:15, 2:10] = 1
+        add_case(tmp_path, f"c{start}", mask.astype(np.int16), mask)
+    assert survey_labels(open_dataset(tmp_path).found.cases, small_card().data).sided == (False, False, is_sided)
