@@ -38,7 +38,7 @@ class AxisOrder:
         """Return a view with the last three axes reordered."""
         lead = voxels.ndim - 3
         moved = voxels.transpose(*range(lead), *(lead + axis for axis in self.source))
-        return np.flip(moved, [lead + axis for axis, flip in enumerate(self.flipped) if flip])
+        return np.flip(moved, tuple(lead + axis for axis, flip in enumerate(self.flipped) if flip))
 
     def apply_to_grid(self, grid: Grid) -> Grid:
         new_to_old = np.diag([0.0, 0.0, 0.0, 1.0])

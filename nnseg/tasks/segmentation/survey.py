@@ -87,7 +87,7 @@ def _measure(case: Case, data: DataPlan) -> _Shapes | None:
     centres = np.array([[(part.start + part.stop) / 2 - 1 for part in own] for own in boxes])
     offsets = np.stack([centres / box.shape, (centres + box.start) / whole.shape], axis=1) - 0.5
     return _Shapes(
-        box.shape * spacing_mm,
+        spacing_mm * box.shape,
         {label: size * spacing_mm / [counts[label] for counts in entries] for label, size in sizes.items()},
         dict(zip(sizes, offsets, strict=True)),
     )
