@@ -69,7 +69,7 @@ class ModelRun:
 
     def work_left(self) -> float:
         """Return how many folds' worth of training is still to do."""
-        return sum(1 - read_standing(self._checkpoint(fold)).progress for fold in self._untrained())
+        return sum(self._share_left(fold) for fold in self._untrained())
 
     def require_nothing_lost(self, setup: Setup | None = None) -> None:
         if (outdated := self._outdated(setup)) and not self.session.overwrite:
@@ -96,7 +96,7 @@ class ModelRun:
         cached = self.session.cache(sorted(names), setup.configuration)
         budget = budget.less(setup.read_s * sum(len(self._unseen(fold)) for fold in self.folds))  # For the tuning.
         for fold in untrained:
-            fold_budget = budget.share(1 - read_standing(self._checkpoint(fold)).progress, self.work_left())
+            fold_budget = budget.share(self._share_left(fold), self.work_left())
             self._train_fold(fold, setup, cached, fold_budget)
             self._validate(fold, fold_budget.less(-max(_GRACE_S, 0.05 * (self.settings.fold_budget_s or 0))))
 
@@ -107,6 +107,9 @@ class ModelRun:
     def _untrained(self) -> list[Fold]:
         done = self.current_records()
         return [fold for fold in self.folds if fold not in done or done[fold].settings != self.settings]
+
+    def _share_left(self, fold: Fold) -> float:
+        return 1 - read_standing(self._checkpoint(fold)).progress
 
     def _unseen(self, fold: Fold) -> list[str]:
         """Return the fold's validation cases, less those that the starting weights were trained on."""
@@ -195,7 +198,7 @@ class ModelRun:
         if not positive_count:
             cause = f" {session.failures[0].message}" if session.failures else " Check splits.json."
             raise NnsegError(f"Fold {fold} has no usable training case with a label.{cause}")
-        share = 1 - read_standing(self._checkpoint(fold)).progress
+        share = self._share_left(fold)
         seconds, reserved_steps = share * (setup.fold_s or 0), 0.0
         if self.settings.fold_budget_s:
             left_s = budget.left_s - _READS_FOR_EACH_MASK * setup.read_s * len(validation)
