@@ -25,6 +25,8 @@ class Point(Value):
     seconds: float
     loss: float
     score: float | None = None
+    validation_loss: float | None = None
+    training_score: float | None = None
 
 
 class Standing(Value):
