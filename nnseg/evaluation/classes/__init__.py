@@ -1,0 +1,1 @@
+"""Scoring a classifier: its calls, their metrics, and its calibration."""
