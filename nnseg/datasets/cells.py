@@ -12,25 +12,8 @@ from typing import Final, Literal
 
 DateOrder = Literal["day-first", "month-first"]
 
-_YES: Final = {
-    "1",
-    "1.0",
-    "1,0",
-    "y",
-    "yes",
-    "t",
-    "true",
-    "p",
-    "pos",
-    "positive",
-    "+",
-    "present",
-    "wahr",
-    "ja",
-    "是",
-    "阳性",
-}
-_NO: Final = {"0", "0.0", "0,0", "n", "no", "f", "false", "neg", "negative", "absent", "falsch", "nein", "否", "阴性"}
+_YES: Final = {"1", "y", "yes", "t", "true", "p", "pos", "positive", "+", "present", "wahr", "ja", "是", "阳性"}
+_NO: Final = {"0", "n", "no", "f", "false", "neg", "negative", "absent", "falsch", "nein", "否", "阴性"}
 _BLANK: Final = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "-", "–", "—", "?", "."}
 _ZERO_DECIMALS: Final = re.compile(r"(?<=^[01])([.,]0+)?(e[+-]?0+)?$")
 
@@ -44,6 +27,7 @@ _TIME: Final = r"(?:[T,\s]\s*\d{1,2}:\d\d.*)?"
 _YEAR_FIRST: Final = re.compile(rf"(\d{{4}})(?:[-/.年]\s*(\d\d?)[-/.月]\s*(\d\d?)日?|(\d\d)(\d\d)){_TIME}")
 _YEAR_LAST: Final = re.compile(rf"(\d\d?)([-/.])\s*(\d\d?)\2\s*(\d{{4}}|\d\d){_TIME}")
 _EXCEL_DAY: Final = re.compile(r"([2-6]\d{4})(?:[.,]\d+)?")
+_MOST_DATE_LETTERS: Final = 100
 _EXCEL_EPOCH: Final = datetime.date(1899, 12, 30)
 
 
@@ -113,7 +97,7 @@ def parse_dates(texts: Sequence[str], order: DateOrder | None = None) -> list[da
     for index, text in enumerate(texts):
         try:
             dates.append(None if is_blank(text) else _date(text, order))
-        except (ValueError, OverflowError):
+        except (ValueError, ArithmeticError):
             read_as = f", read {order}" if _YEAR_LAST.fullmatch(text) else ""
             raise CellError(index, f"is not a whole date{read_as}. Write it as 2019-06-30.") from None
     return dates
@@ -148,9 +132,11 @@ def _date(text: str, order: DateOrder) -> datetime.date:
 def _spelled_date(text: str) -> datetime.date:
     from dateutil import parser
 
+    if len(text) > _MOST_DATE_LETTERS or not re.search("[a-z]{3}", text.lower()):
+        raise ValueError(text)
     # dateutil fills in what is missing, so only a whole date reads the same against two defaults.
     defaults = (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 3))
     dates = {parser.parse(text, default=default, ignoretz=True).date() for default in defaults}
-    if len(dates) > 1 or not re.search("[a-z]{3}", text.lower()):
+    if len(dates) > 1:
         raise ValueError(text)
     return dates.pop()

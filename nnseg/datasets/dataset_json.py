@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from nnseg.datasets.labels import Label
 from nnseg.runtime.errors import NnsegError
+from nnseg.runtime.limits import require_labels_within_limit
 
 _IGNORE: Final = "ignore"
 
@@ -26,6 +27,7 @@ def declared_labels(dataset: Mapping[str, Any], what: object) -> tuple[Label, ..
     """
     try:
         numbers = _numbers_by_name(dataset.get("labels", {}))
+        require_labels_within_limit(len(numbers), what)
         if all(len(values) == 1 for _, values in numbers):
             names = {values[0]: name for name, values in reversed(numbers)}
             return tuple(Label(value=value, name=names[value]) for value in sorted(names))
@@ -38,7 +40,7 @@ def declared_labels(dataset: Mapping[str, Any], what: object) -> tuple[Label, ..
         return tuple(
             Label(value=value, name=name, region=values) for value, (name, values) in zip(order, numbers, strict=True)
         )
-    except (AttributeError, TypeError, ValueError):
+    except (AttributeError, OverflowError, TypeError, ValueError):
         raise NnsegError(
             f'{what}: its labels are not names with whole numbers. Write them as {{"background": 0, "liver": 1}}.'
         ) from None
@@ -53,10 +55,16 @@ def declared_ignore_label(dataset: Mapping[str, Any], what: object) -> int | Non
     return None if number is None else int(number)
 
 
+def _whole(number: Any) -> int:
+    if not float(number).is_integer():
+        raise ValueError(number)
+    return int(number)
+
+
 def _numbers_by_name(labels: Mapping[str, Any]) -> list[tuple[str, tuple[int, ...]]]:
     if all(key.isdecimal() and isinstance(value, str) and not value.isdecimal() for key, value in labels.items()):
         pairs = [(name, number) for number, name in labels.items()]
     else:
         pairs = [(name, number) for name, number in labels.items() if name != _IGNORE]
-    numbers = [(name, tuple(map(int, value if isinstance(value, list) else [value]))) for name, value in pairs]
+    numbers = [(name, tuple(map(_whole, value if isinstance(value, list) else [value]))) for name, value in pairs]
     return [(name, values) for name, values in numbers if any(values)]

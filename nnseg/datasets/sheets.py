@@ -2,16 +2,18 @@
 
 import csv
 import datetime
-import io
 import re
 import warnings
-import zipfile
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
+from nnseg.runtime.archives import open_zip
 from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS
+from nnseg.runtime.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS, MAX_TABLE_ROWS
 from nnseg.runtime.tables import unescape_cell
 
 WORKBOOK_ENDINGS: Final = (".xlsx", ".xlsm")
@@ -23,12 +25,12 @@ _TEXT_FORMULA: Final = re.compile(r'="([^"]*)"')  # How exports keep Excel from 
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
-    """One worksheet, or one way to split a CSV file. `rows` maps line numbers to cells, and has no empty row."""
+    """One worksheet, or one way to split a CSV file. `read_rows` gives line numbers and cells, and no empty row."""
 
     name: str
-    rows: dict[int, list[str]]
+    read_rows: Callable[[], Iterable[tuple[int, list[str]]]]
+    row_count: int  # Known before the rows are read, so a cell with line breaks counts for each.
     usual_point: str | None = "."
-    flaw: str = ""
 
 
 def read_sheets(path: Path) -> list[Sheet]:
@@ -36,6 +38,11 @@ def read_sheets(path: Path) -> list[Sheet]:
         raise NnsegError(f"{path}: there is no such file. Check the path.")
     _require_within_limit(path.stat().st_size, MAX_TABLE_BYTES, "bytes", path)
     return _worksheets(path) if path.suffix.lower() in WORKBOOK_ENDINGS else _splittings(path)
+
+
+def require_size_within_limit(rows: int, columns: int, path: Path) -> None:
+    _require_within_limit(rows, MAX_TABLE_ROWS, "rows", path)
+    _require_within_limit(rows * columns, MAX_TABLE_CELLS, "cells", path)
 
 
 def _require_within_limit(count: int, limit: int, unit: str, path: Path) -> None:
@@ -50,58 +57,83 @@ def _splittings(path: Path) -> list[Sheet]:
     decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if decoded is None or "\0" in (text := _INVISIBLE.sub("", str(decoded))):
         raise NnsegError(f"{path}: it is neither CSV text nor an .xlsx workbook. Save it as XLSX, or as CSV in UTF-8.")
-    return [_split(text, separator) for separator in _SEPARATORS if separator in text or separator == ","]
-
-
-def _split(text: str, separator: str) -> Sheet:
     # The line added at the end comes back as a row of its own unless a quote is left open.
-    reader = csv.reader(io.StringIO(f"{text}\n\n", newline=None), delimiter=separator, skipinitialspace=True)
-    rows, line, start = {}, 1, 1
+    text = text.replace("\r\n", "\n").replace("\r", "\n") + "\n\n"
+    row_count = sum(1 for _ in re.finditer(rf'[^{_SEPARATORS}\s"].*', text))
+    return [
+        Sheet(separator, partial(_split, text, separator, path), row_count, None if separator == ";" else ".")
+        for separator in _SEPARATORS
+        if separator in text or separator == ","
+    ]
+
+
+def _split(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader((line[0] for line in re.finditer(".*\n", text)), delimiter=separator, skipinitialspace=True)
+    line, start = 1, 1
     cells: list[str] = []
     try:
         for cells in reader:
-            if cleaned := _cleaned(cells):
-                rows[line] = cleaned
+            if any(cells) and (cleaned := _cleaned(cells)):
+                yield line, cleaned
             start, line = line, reader.line_num + 1
     except csv.Error:
-        cells, start = [""], line
-    flaw = f"line {start}: a quotation mark is never closed. Close it, or remove it." if cells else ""
-    return Sheet(separator, rows, None if separator == ";" else ".", flaw)
+        cause = f"a quotation mark is never closed, or a cell has over {csv.field_size_limit():,} letters"
+        raise NnsegError(f"{path}, line {line}: {cause}. Correct that cell.") from None
+    if cells:
+        raise NnsegError(f"{path}, line {start}: a quotation mark is never closed. Close it, or remove it.")
 
 
 def _cleaned(cells: list[str]) -> list[str]:
-    texts = [match[1] if (match := _TEXT_FORMULA.fullmatch(cell)) else unescape_cell(cell.strip()) for cell in cells]
+    texts = [_unguarded(text) if text[:1] in "='" else text for text in map(str.strip, cells)]
     while texts and not texts[-1]:
         texts.pop()
     return texts
 
 
+def _unguarded(text: str) -> str:
+    return match[1] if (match := _TEXT_FORMULA.fullmatch(text)) else unescape_cell(text)
+
+
 def _worksheets(path: Path) -> list[Sheet]:
     import openpyxl
 
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _require_within_limit(sum(part.file_size for part in archive.infolist()), MAX_TABLE_BYTES, "bytes", path)
-        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which hold no data.
-            book = openpyxl.load_workbook(path, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError) as error:
-        raise NnsegError(
-            f"{path}: it is damaged, protected by a password, or no workbook ({error}). Save it again as XLSX."
-        ) from None
-    return [_worksheet(sheet, path) for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    # The warnings are about styles and extensions, which hold no data.
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            open_zip(file, path, most_bytes=MAX_TABLE_BYTES).close()
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            return [_worksheet(sheet, path) for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        except (NnsegError, MemoryError):
+            raise
+        except Exception as error:  # Damage surfaces in zlib, in the XML parser or anywhere in openpyxl.
+            raise NnsegError(
+                f"{path}: it is damaged, protected by a password, or no workbook ({error}). Save it again as XLSX."
+            ) from None
 
 
 def _worksheet(sheet: Any, path: Path) -> Sheet:
-    # The public iterators make a cell for every gap, up to any stray format a million rows down.
-    texts = {place: _cell_text(cell) for place, cell in sheet._cells.items() if cell.value is not None}
-    for merged in sheet.merged_cells.ranges:
-        for line in range(merged.min_row + 1, merged.max_row + 1):
-            texts[line, merged.min_col] = texts.get((merged.min_row, merged.min_col), "")
-    lines = sorted({line for line, _ in texts})
-    columns = sorted({column for _, column in texts})
-    _require_within_limit(len(lines) * len(columns), MAX_TABLE_CELLS, "cells", path)
-    rows = {line: _cleaned([texts.get((line, column), "") for column in columns]) for line in lines}
-    return Sheet(sheet.title, {line: cells for line, cells in rows.items() if cells})
+    texts, merged_ranges = _stored_cells(sheet)
+    lines, columns = (sorted({place[axis] for place in texts}) for axis in (0, 1))
+    require_size_within_limit(len(lines), len(columns), path)
+    for merged in merged_ranges:
+        if text := texts.get((merged.min_row, merged.min_col)):
+            below = lines[bisect_right(lines, merged.min_row) : bisect_right(lines, merged.max_row)]
+            texts |= {(line, merged.min_col): text for line in below}
+    rows = [(line, _cleaned([texts.get((line, column), "") for column in columns])) for line in lines]
+    return Sheet(sheet.title, lambda: (row for row in rows if row[1]), len(rows))
+
+
+def _stored_cells(sheet: Any) -> tuple[dict[tuple[int, int], str], list[Any]]:
+    """The public readers make a cell for every gap and merged place, up to any stray format a million rows down."""
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.worksheet._reader import WorkSheetParser
+
+    book = sheet.parent
+    with sheet._get_source() as source:
+        parser = WorkSheetParser(source, sheet._shared_strings, True, book.epoch, book._date_formats)
+        cells = (ReadOnlyCell(sheet, **cell) for _, row in parser.parse() for cell in row if cell["value"] is not None)
+        texts = {(cell.row, cell.column): _cell_text(cell) for cell in cells}
+    return texts, parser.merged_cells.mergeCell if parser.merged_cells else []
 
 
 def _cell_text(cell: Any) -> str:

@@ -4,14 +4,17 @@ import datetime
 import re
 import statistics
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Final, TypeVar
 
 from nnseg.datasets.cells import CellError, DateOrder, parse_dates, parse_numbers, parse_yes_no
-from nnseg.datasets.sheets import WORKBOOK_ENDINGS, Sheet, read_sheets
+from nnseg.datasets.sheets import WORKBOOK_ENDINGS, Sheet, read_sheets, require_size_within_limit
 from nnseg.runtime.errors import NnsegError, list_some
 
 _TABLE_ENDINGS: Final = (".csv", ".tsv", ".txt", ".xls", ".ods", *WORKBOOK_ENDINGS)
@@ -29,7 +32,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Table:
     """`columns` and the keys of `rows` are spelled as in the file. Methods take any letter case."""
 
@@ -41,7 +44,7 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """Return the column's name as the file spells it, or None."""
-        return next((column for column in self.columns if column_key(column) == column_key(name)), None)
+        return self._by_key.get(column_key(name))
 
     def require(self, name: str) -> str:
         column = self.find(name)
@@ -83,13 +86,17 @@ class Table:
                 "Keep one row for each, or give them different names."
             )
 
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {column_key(column): column for column in self.columns}
+
     def _parsed(self, name: str, parse: Callable[[Sequence[str]], Parsed]) -> Parsed:
         texts = self.texts(name)
         try:
             return parse([unicodedata.normalize("NFKC", text) for text in texts])  # Full-width digits and letters.
         except CellError as error:
             place = f"{self.place(error.index)}, column '{self.require(name)}'"
-            raise NnsegError(f"{place}: '{texts[error.index]}' {error}") from None
+            raise NnsegError(f"{place}: '{texts[error.index][:100]}' {error}") from None
 
 
 def is_table(path: Path) -> bool:
@@ -100,7 +107,7 @@ def read_table(path: str | Path, *, needed: Sequence[str] = ()) -> Table:
     """Read a CSV or XLSX file. The `needed` columns tell the header from any title above it, and must be there."""
     path = Path(path)
     wanted = {column_key(name) for name in needed}
-    headers = [_header(sheet, wanted) for sheet in read_sheets(path) if sheet.rows]
+    headers = [header for sheet in read_sheets(path) if (header := _header(sheet, wanted))]
     if not headers:
         raise NnsegError(f"{path}: the table is empty. Give it a header and one row for each case.")
     fitting = [header.sheet.name for header in headers if header.fit[0] == len(wanted)]
@@ -120,32 +127,34 @@ def read_table(path: str | Path, *, needed: Sequence[str] = ()) -> Table:
 class _Header:
     sheet: Sheet
     line: int
+    cells: list[str]
     fit: tuple[int, int]  # How many of the needed columns it holds, and how many cells up to a usual row's.
 
 
-def _header(sheet: Sheet, wanted: set[str]) -> _Header:
+def _header(sheet: Sheet, wanted: set[str]) -> _Header | None:
     """Return the first row that holds the needed columns and is as wide as the rows are: a title is narrower."""
-    top = dict(islice(sheet.rows.items(), _HEADER_WITHIN_ROWS))
+    top: dict[int, list[str]] = {}
+    with suppress(NnsegError):  # The fault may lie in the wrong separator. If not, it comes again.
+        top.update(islice(sheet.read_rows(), _HEADER_WITHIN_ROWS))
+    if not top:
+        return None
     widths = {line: sum(map(bool, cells)) for line, cells in top.items()}
     usual = statistics.median_high(widths.values())
     fits = {line: (len(wanted & set(map(column_key, top[line]))), min(widths[line], usual)) for line in top}
     # A header may leave one cell blank, over the row numbers that pandas and R write.
     line = max(fits, key=lambda line: (fits[line][0], min(widths[line] + (not top[line][0]), usual)))
-    return _Header(sheet, line, fits[line])
+    return _Header(sheet, line, top[line], fits[line])
 
 
 def _below(header: _Header, path: Path) -> Table:
     sheet = header.sheet
-    if sheet.flaw:
-        raise NnsegError(f"{path}, {sheet.flaw}")
-    names = [" ".join(name.split()) for name in sheet.rows[header.line]]
-    keys = [column_key(name) for name in names if name]
-    if len(set(keys)) < len(keys):
-        repeated = next(key for key in keys if keys.count(key) > 1)
-        raise NnsegError(f"{path}, line {header.line}: two columns are called '{repeated}'. Rename one.")
+    names = [" ".join(name.split()) for name in header.cells]
+    require_size_within_limit(sheet.row_count, len(names), path)
+    if repeated := [key for key, count in Counter(map(column_key, filter(None, names))).items() if count > 1]:
+        raise NnsegError(f"{path}, line {header.line}: two columns are called '{repeated[0]}'. Rename one.")
     rows = {}
-    for line, cells in sheet.rows.items():
-        if line <= header.line or cells == sheet.rows[header.line]:  # Pasted tables repeat their header.
+    for line, cells in sheet.read_rows():
+        if line <= header.line or cells == header.cells:  # Pasted tables repeat their header.
             continue
         if len(cells) > len(names) and path.suffix.lower() not in WORKBOOK_ENDINGS:
             raise NnsegError(

@@ -2,9 +2,8 @@
 
 from typing import Final
 
-import psutil
-
 from nnseg.runtime.errors import NnsegError
+from nnseg.runtime.memory import free_memory
 
 MAX_VOXELS: Final = 2**32
 MAX_PIXELS: Final = 2**30  # Of one picture.
@@ -15,7 +14,10 @@ MAX_FILES: Final = 5_000_000
 MAX_FOLDER_DEPTH: Final = 32
 MAX_STAGES: Final = 16  # Of a network.
 MAX_TABLE_BYTES: Final = 200_000_000
-MAX_TABLE_CELLS: Final = 20_000_000
+MAX_TABLE_ROWS: Final = 2_000_000
+MAX_TABLE_CELLS: Final = 20_000_000  # Rows times columns.
+MAX_JSON_BYTES: Final = 1_000_000_000
+MAX_MODEL_ZIP_BYTES: Final = 100_000_000_000  # Unpacked.
 
 
 def require_voxels_within_limit(count: int, what: object) -> None:
@@ -40,7 +42,7 @@ def require_labels_within_limit(count: int, what: object) -> None:
 
 def require_memory(size_bytes: int, what: object) -> None:
     """Refuse now what the system would otherwise kill halfway."""
-    free_bytes = psutil.virtual_memory().available
+    free_bytes = free_memory()
     if size_bytes > free_bytes:
         raise NnsegError(
             f"{what}: needs {size_bytes / 1e9:.1f} GB of memory, and {free_bytes / 1e9:.1f} GB is free. "

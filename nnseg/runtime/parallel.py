@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, TypeVar
 
-from nnseg.runtime.errors import Failure, NnsegError
+from nnseg.runtime.errors import Failure, NnsegError, WriteError
 from nnseg.runtime.progress import OnProgress, Progress, ignore_progress
 
 logger = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], *, workers:
 
 
 def attempt(case: str, work: Callable[[], Result]) -> Result | Failure:
-    """Return the work's result, or why this case failed. A full disk stops the whole run."""
+    """Return the work's result, or why this case failed. A disk that is full or read-only stops the whole run."""
     try:
         return work()
     except NnsegError as error:
@@ -60,7 +60,7 @@ def attempt(case: str, work: Callable[[], Result]) -> Result | Failure:
     except MemoryError:
         return Failure(case, f"{case}: memory ran out. Close other programs, crop the scan, or use a larger machine.")
     except OSError as error:
-        if error.errno in _CANNOT_WRITE:
+        if isinstance(error, WriteError) or error.errno in _CANNOT_WRITE:
             raise
         return Failure(
             case, f"{error.filename or case}: {error.strerror or error}. Check the file and its permissions."

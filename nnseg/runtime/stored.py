@@ -2,12 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.files import write_json
+from nnseg.runtime.limits import MAX_JSON_BYTES
 
 
 class Value(BaseModel):
@@ -21,9 +22,11 @@ class Stored(Value):
 
     FORMAT_VERSION: ClassVar[int] = 1
     CURE: ClassVar[str] = "Restore it from a copy, or make it again."
+    DURABLE: ClassVar[bool] = True  # False where a file that a power cut has emptied is simply made again.
 
     def save(self, path: Path) -> None:
-        write_json(path, {"format_version": self.FORMAT_VERSION, **self.model_dump(mode="json")})
+        content = {"format_version": self.FORMAT_VERSION, **self.model_dump(mode="json")}
+        write_json(path, content, durable=self.DURABLE)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -41,12 +44,31 @@ class Stored(Value):
 
 def read_json(path: Path, *, cure: str) -> object:
     try:
-        return json.loads(path.read_bytes())
+        if (size := path.stat().st_size) > MAX_JSON_BYTES:
+            raise NnsegError(f"{path}: {size:,} bytes is past a JSON file's limit of {MAX_JSON_BYTES:,}. {cure}")
+        return parse_json(path.read_bytes(), path, cure=cure)
     except OSError as error:
         raise NnsegError(f"{path}: {error.strerror}. {cure}") from None
+
+
+def parse_json(content: bytes, what: object, *, cure: str) -> Any:
+    try:
+        return json.loads(content, object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError:
+        raise NnsegError(f"{what}: it is not text in UTF-8. Save it in that encoding. {cure}") from None
     except (ValueError, RecursionError) as error:
-        raise NnsegError(f"{path}: it is not valid JSON ({error}). {cure}") from None
+        raise NnsegError(f"{what}: it is not valid JSON ({error}). {cure}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Python would keep the last of two entries with one name, and so drop a label or a setting unnoticed."""
+    entries: dict[str, object] = {}
+    for name, value in pairs:
+        if entries.setdefault(name, value) is not value and entries[name] != value:
+            raise ValueError(f'"{name}" stands twice, with different values')
+    return entries
 
 
 def describe_invalid(error: ValidationError) -> str:
-    return list_some((f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()), most=4)
+    faults = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}".removeprefix(": ") for item in error.errors())
+    return list_some(faults, most=4)

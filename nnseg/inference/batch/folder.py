@@ -3,15 +3,15 @@
 Nothing in it is overwritten or deleted: a file that is not proven current moves to `superseded/`.
 """
 
-import itertools
 import logging
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final, Literal
+from typing import ClassVar, Final, Literal
 
 from nnseg.evaluation.lesions import Lesion
 from nnseg.runtime.errors import NnsegError, list_some
+from nnseg.runtime.files import set_aside
 from nnseg.runtime.hashing import hash_files
 from nnseg.runtime.stored import Stored
 
@@ -33,6 +33,8 @@ _PLACES: Final[dict[Kind, str]] = {
 
 class Receipt(Stored):
     """What was found in one case, and the hashes of all that decided it and all that was written."""
+
+    DURABLE: ClassVar[bool] = False
 
     settings_hash: str
     batch_hash: str  # Of the path that the batch was given.
@@ -76,7 +78,8 @@ class OutputFolder:
         return [self.file(case, kind) for case in cases for kind in _PLACES]
 
     def receipted_cases(self) -> list[str]:
-        return sorted(path.stem for path in (self.path / _RECEIPTS).glob("[!.]*.json"))
+        """A case's preview is written first, so it stands for the receipt where a run was killed between the two."""
+        return sorted({path.stem for path in (self.path / _RECEIPTS).glob("[!.]*")})
 
     def save_receipt(self, case: str, receipt: Receipt) -> None:
         receipt.save(self._receipt_path(case))
@@ -110,9 +113,10 @@ class OutputFolder:
 
     def retire(self, case: str) -> list[Path]:
         """Take away a case's outputs, and return those that were worth keeping in `superseded/`."""
-        self._receipt_path(case).unlink(missing_ok=True)
+        moved = self._set_aside(self.file(case, kind) for kind in _PLACES if kind != "preview")
+        self._receipt_path(case).unlink(missing_ok=True)  # Last, or a kill would leave masks that nothing lists.
         self.file(case, "preview").unlink(missing_ok=True)
-        return self._set_aside(self.files([case]))
+        return moved
 
     def tell_moved(self, moved: Collection[Path]) -> None:
         if moved:
@@ -125,10 +129,7 @@ class OutputFolder:
         moved = [path for path in paths if path.is_file()]
         for path in moved:
             # The added number keeps every tool from reading it as a mask.
-            places = (self.path / _SUPERSEDED / f"{path.relative_to(self.path)}.{n}" for n in itertools.count(1))
-            place = next(each for each in places if not each.exists())
-            place.parent.mkdir(parents=True, exist_ok=True)
-            path.rename(place)
+            set_aside(path, self.path / _SUPERSEDED / path.relative_to(self.path))
         return moved
 
     def _receipt_path(self, case: str) -> Path:

@@ -23,7 +23,7 @@ from nnseg.postprocessing.steps import Steps
 from nnseg.preprocessing.pipeline import Prepared
 from nnseg.reports.overlays import overlay
 from nnseg.runtime.errors import Failure, NnsegError
-from nnseg.runtime.files import atomic_path
+from nnseg.runtime.files import write_bytes
 from nnseg.runtime.hashing import hash_files
 from nnseg.runtime.parallel import attempt, core_count, map_ahead
 from nnseg.runtime.progress import OnProgress, Progress
@@ -179,8 +179,7 @@ class Batch:
         written: list[Kind] = ["preview", "overlay"] if self.settings.overlays else ["preview"]
         picture = overlay(item.image, mask, caption=item.case.name)
         for kind in written:
-            with atomic_path(place(kind)) as path:
-                path.write_bytes(picture.content)
+            write_bytes(place(kind), picture.content)
         if item.probabilities is not None:
             write_image(Image(item.probabilities, mask.grid), place("probabilities"))
             written.append("probabilities")

@@ -1,7 +1,9 @@
 """Writing a model as a results folder that nnU-Net, or the original U-Mamba, predicts with."""
 
+import io
 import pickle
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
@@ -18,9 +20,12 @@ from nnseg.plans.nnunet_format import NORMALISATIONS, PICTURE_READER
 from nnseg.plans.plan import Configuration, DataPlan
 from nnseg.postprocessing.steps import Steps
 from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.files import atomic_path, write_json
+from nnseg.runtime.files import exclusive_folder, write_bytes, write_json
+from nnseg.runtime.stored import read_json
 
-PLANNER_NAME: Final = "nnseg"
+_PLANNER_NAME: Final = "nnseg"
+_PLANS_NAME: Final = "plans.json"
+_DATASET_NAME: Final = "dataset.json"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,28 +37,56 @@ class Differences:
 
 
 def write_results(stored: StoredModel, folder: Path) -> Differences:
+    """Replace any earlier export. The plans go first and come last, since nothing reads a folder without them."""
     card, numbers = stored.card, _nnunet_numbers(stored.card.data)
     trainer, plans, dataset = trainer_name(card), _plans(card), _dataset(card.data, numbers)
-    for fold, network in zip(stored.folds, stored.build_networks(), strict=True):
-        checkpoint = {
-            "network_weights": with_aliases(weights_of(network)),
-            "trainer_name": trainer,
-            "init_args": {
-                "plans": plans,
-                "configuration": card.configuration_name,
-                "fold": fold,
-                "dataset_json": dataset,
-            },
-            "inference_allowed_mirroring_axes": card.mirror_axes or None,
-        }
-        with atomic_path(folder / f"fold_{fold}" / FINAL_CHECKPOINT) as partial, partial.open("wb") as file:
-            torch.save(checkpoint, file)
-    if card.postprocessing.keep_largest:
-        _write_steps(card, numbers, folder / STEPS_NAME)
-    write_json(folder / "dataset.json", dataset)
-    write_json(folder / "plans.json", plans)
+    networks = stored.build_networks()
+    _require_replaceable(folder, Path(stored.source))
+    with exclusive_folder(folder):
+        for path in (folder / _PLANS_NAME, folder / STEPS_NAME):
+            path.unlink(missing_ok=True)
+        for earlier in folder.glob("fold_*/"):
+            shutil.rmtree(earlier)
+        write_json(folder / _DATASET_NAME, dataset)
+        for fold, network in zip(stored.folds, networks, strict=True):
+            start = {"plans": plans, "configuration": card.configuration_name, "fold": fold, "dataset_json": dataset}
+            checkpoint = {
+                "network_weights": with_aliases(weights_of(network)),
+                "trainer_name": trainer,
+                "init_args": start,
+                "inference_allowed_mirroring_axes": card.mirror_axes or None,
+            }
+            content = io.BytesIO()  # In a file, torch would turn a full disk into an error that hides its cause.
+            torch.save(checkpoint, content)
+            write_bytes(folder / f"fold_{fold}" / FINAL_CHECKPOINT, content.getvalue())
+        if card.postprocessing.keep_largest:
+            write_bytes(folder / STEPS_NAME, _pickled_steps(card, numbers))
+        write_json(folder / _PLANS_NAME, plans)
     renumbered = {ours: theirs for ours, theirs in numbers.items() if ours != theirs}
     return Differences(renumbered, card.postprocessing.model_copy(update={"keep_largest": False}))
+
+
+def _require_replaceable(folder: Path, model: Path) -> None:
+    def files() -> Iterator[Path]:
+        return (path for path in folder.rglob("[!.]*") if path.is_file())
+
+    if not any(files()):
+        return
+    written = (_PLANS_NAME, _DATASET_NAME, STEPS_NAME, FINAL_CHECKPOINT)
+    holds_model = model.resolve().is_relative_to(folder.resolve())
+    if holds_model or not _is_export(folder) or any(path.name not in written for path in files()):
+        raise NnsegError(f"{folder}: it holds files that the export would replace. Choose a new folder with -o.")
+
+
+def _is_export(folder: Path) -> bool:
+    """One that was stopped has no plans yet."""
+    plans, dataset = (
+        read_json(path, cure="Choose a new folder with -o.") if path.is_file() else None
+        for path in (folder / _PLANS_NAME, folder / _DATASET_NAME)
+    )
+    if plans is None:
+        return isinstance(dataset, dict) and USER_LABELS in dataset
+    return isinstance(plans, dict) and plans.get("experiment_planner_used") == _PLANNER_NAME
 
 
 def trainer_name(card: ModelCard) -> str:
@@ -115,7 +148,7 @@ def _plans(card: ModelCard) -> dict[str, Any]:
         "transpose_forward": data.transpose,
         "transpose_backward": np.argsort(data.transpose).tolist(),
         "configurations": {card.configuration_name: settings},
-        "experiment_planner_used": PLANNER_NAME,
+        "experiment_planner_used": _PLANNER_NAME,
         "label_manager": "LabelManager",
         "foreground_intensity_properties_per_channel": {
             str(index): channel.foreground.model_dump() for index, channel in enumerate(data.channels)
@@ -161,12 +194,11 @@ def _old_architecture(configuration: Configuration) -> dict[str, Any]:
     }
 
 
-def _write_steps(card: ModelCard, numbers: Mapping[int, int], path: Path) -> None:
+def _pickled_steps(card: ModelCard, numbers: Mapping[int, int]) -> bytes:
     from nnunetv2.postprocessing import remove_connected_components  # Slow to import.
 
     groups = card.postprocessing.keep_largest
     groups = tuple((label.value,) for label in card.data.labels) if isinstance(groups, bool) else groups
     arguments = [{"labels_or_regions": [numbers[value] for value in group if value in numbers]} for group in groups]
     function = remove_connected_components.remove_all_but_largest_component_from_segmentation
-    with atomic_path(path) as partial:
-        partial.write_bytes(pickle.dumps(([function] * len(arguments), arguments)))
+    return pickle.dumps(([function] * len(arguments), arguments))

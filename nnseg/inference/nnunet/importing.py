@@ -1,6 +1,5 @@
 """Reading a results folder, or the zip that nnU-Net exports. A zip is read in place, and never unpacked to disk."""
 
-import json
 import logging
 import zipfile
 import zlib
@@ -18,8 +17,10 @@ from nnseg.inference.stored_model import StoredModel, choose_folds
 from nnseg.plans.nnunet_format import configuration_from, data_plan_from, settings_of
 from nnseg.plans.plan import DataPlan, Label
 from nnseg.postprocessing.steps import Steps
+from nnseg.runtime.archives import open_zip
 from nnseg.runtime.errors import NnsegError, list_some
-from nnseg.runtime.stored import describe_invalid
+from nnseg.runtime.limits import MAX_MODEL_ZIP_BYTES
+from nnseg.runtime.stored import describe_invalid, parse_json
 
 logger = logging.getLogger(__name__)
 
@@ -36,14 +37,14 @@ def open_results(
         archive_path = next((each for each in (path, *path.parents) if each.is_file()), None)
         if archive_path is None:
             return _read(_results_folder(path), folds, checkpoint, trust_trainer)
-        with zipfile.ZipFile(archive_path) as archive:
+        with open_zip(archive_path, archive_path, most_bytes=MAX_MODEL_ZIP_BYTES) as archive:
             inside = zipfile.Path(archive).joinpath(*path.relative_to(archive_path).parts)
             return _read(_results_folder(inside), folds, checkpoint, trust_trainer)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise NnsegError(f"{path}: it is neither a model's folder nor a whole zip ({error}). Copy it again.") from None
     except ValidationError as error:
         raise NnsegError(f"{path}: {describe_invalid(error)}. Use the files that nnU-Net v2 wrote.") from None
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise NnsegError(f"{path}: it lacks the form of nnU-Net v2's results ({error!r}). Copy it again.") from None
 
 
@@ -123,16 +124,15 @@ def _origin(checkpoint: Json) -> tuple[str, str, tuple[int, ...]]:
 
 
 def _read_json(entry: Entry) -> dict[str, Any]:
-    try:
-        return json.loads(read_bytes(entry))
-    except (ValueError, RecursionError) as error:
-        raise NnsegError(f"{entry}: it is not valid JSON ({error}). Copy it again.") from None
+    return parse_json(read_bytes(entry), entry, cure="Copy it again.")
 
 
 def _weights(checkpoint: Json, network: str, what: str) -> dict[str, Tensor]:
     weights = dict(checkpoint["network_weights"])
     if not all(isinstance(key, str) and isinstance(value, Tensor) for key, value in weights.items()):
         raise TypeError("network_weights are not named tensors")
+    if any(tensor.nbytes > tensor.untyped_storage().nbytes() for tensor in weights.values()):
+        raise ValueError("a tensor claims more values than are stored")
     if network.startswith("umamba") and any(key.startswith("decoder.transpconvs.") for key in weights):
         raise NnsegError(
             f"{what}: it is a U-Mamba from before 27 March 2024, when that trainer built another network. "

@@ -10,6 +10,7 @@ from typing import Any, Final
 import numpy as np
 import torch
 
+from nnseg.runtime.archives import open_zip
 from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.limits import require_memory
 
@@ -18,6 +19,7 @@ Entry = Path | zipfile.Path
 KEEP_LARGEST: Final = "remove_all_but_largest_component_from_segmentation"
 
 _MOST_SETTINGS_BYTES: Final = 2**24
+_MOST_PACKING: Final = 20  # Weights hardly pack at all.
 # Training logs hold NumPy's scalars, whose maker moved in NumPy 2.
 _SCALAR: Final[Any] = np.float32(0).__reduce__()[0]
 _SCALAR_MODULES: Final = ("numpy.core.multiarray", "numpy._core.multiarray")
@@ -28,12 +30,12 @@ _NUMPY_SCALARS: Final[Any] = [
 ]
 
 
-def read_bytes(entry: Entry, most_bytes: int | None = _MOST_SETTINGS_BYTES) -> bytes:
+def read_bytes(entry: Entry, most_bytes: int = _MOST_SETTINGS_BYTES) -> bytes:
     """Return a file or a zip's member. A member is never unpacked past the size that the zip declares."""
     if not entry.is_file():
         raise NnsegError(f"{entry}: this file of the model is missing. Copy the whole results folder.")
     size = entry.stat().st_size if isinstance(entry, Path) else entry.root.getinfo(entry.at).file_size
-    if most_bytes and size > most_bytes:
+    if size > most_bytes:
         raise NnsegError(
             f"{entry}: {size:,} bytes is past the limit of {most_bytes:,}. Use the file that nnU-Net wrote."
         )
@@ -43,9 +45,11 @@ def read_bytes(entry: Entry, most_bytes: int | None = _MOST_SETTINGS_BYTES) -> b
 
 
 def read_checkpoint(entry: Entry) -> dict[str, Any]:
-    source = entry if isinstance(entry, Path) else io.BytesIO(read_bytes(entry, None))
+    stored_bytes = entry.stat().st_size if isinstance(entry, Path) else entry.root.getinfo(entry.at).compress_size
+    most_bytes = _MOST_SETTINGS_BYTES + _MOST_PACKING * stored_bytes
+    source = entry if isinstance(entry, Path) else io.BytesIO(read_bytes(entry, most_bytes))
     try:
-        with zipfile.ZipFile(source) as archive:
+        with open_zip(source, entry, most_bytes=most_bytes) as archive:
             packed = [each for each in archive.infolist() if each.compress_type != zipfile.ZIP_STORED]
         require_memory(sum(each.file_size for each in packed), entry)
         if isinstance(source, io.BytesIO):
@@ -56,7 +60,9 @@ def read_checkpoint(entry: Entry) -> dict[str, Any]:
     except pickle.UnpicklingError as error:
         found = re.search(r"GLOBAL (\S+)|but got <class '(\S+)'>", str(error))
         raise _unsafe(entry, (found[1] or found[2]) if found else "an object") from None
-    except (zipfile.BadZipFile, EOFError, RuntimeError, KeyError, ValueError, TypeError) as error:
+    except (NnsegError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # Damage surfaces anywhere in torch's unpickler.
         raise NnsegError(f"{entry}: it is no checkpoint, or is cut short ({error}). Copy it again.") from None
 
 
@@ -69,7 +75,9 @@ def read_largest_groups(entry: Entry) -> tuple[tuple[int, ...], ...]:
         ):
             raise ValueError("a step does not keep the largest component")
         return tuple(_flattened(each["labels_or_regions"]) for _, each in zip(functions, arguments, strict=True))
-    except (pickle.UnpicklingError, AttributeError, EOFError, LookupError, TypeError, ValueError) as error:
+    except (NnsegError, PermissionError):
+        raise
+    except Exception as error:  # Pickle's own manual names no full list.
         raise NnsegError(
             f"{entry}: it is not nnU-Net's post-processing ({error}). Copy it again, or remove it."
         ) from None
