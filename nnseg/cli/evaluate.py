@@ -24,19 +24,20 @@ def evaluate(
     only_predicted: Annotated[bool, Parameter(negative=())] = False,
     region: list[str] | None = None,
     ignore_label: int | None = None,
+    positive: str | None = None,
     metrics: Annotated[Metrics, Parameter(name="*", group="Metrics")] = DEFAULT_METRICS,
     options: Reading = DEFAULT_READING,
 ) -> int:
-    """Score masks against references: segmentation, case detection, lesion detection and lesion size.
+    """Score masks (segmentation, detection, lesion size) or predicted classes against references.
 
     Example: `nnseg evaluate predicted/ cases.csv --cohort external --steps steps.json -o scores/`
 
     Parameters
     ----------
     predictions
-        A folder of masks from any tool, or one mask.
+        A folder of masks from any tool, or one mask. For classes, the folder of `nnseg predict`, or a table.
     references
-        A folder of masks, a data set folder, a case table, or one mask.
+        A folder of masks, a data set folder, a case table, or one mask. For classes, class folders or a table.
     output
         The folder for cases.csv, detection.csv, summary.json, report.html and more.
     images
@@ -53,6 +54,9 @@ def evaluate(
         Also score a union of labels, as in tumour=2,3. May be repeated.
     ignore_label
         The label of reference voxels that count for neither mask.
+    positive
+        The class that sensitivity, specificity and precision speak of. Of two, the default is the one not named like
+        health; of more, they are means over the classes.
     """
     from nnseg.workflows.evaluate import evaluate as run
 
@@ -68,6 +72,7 @@ def evaluate(
             only_predicted=only_predicted,
             regions=parse_regions(region or ()),
             ignore_label=ignore_label,
+            positive=positive,
             metrics=metrics,
             options=options,
             on_progress=on_progress,

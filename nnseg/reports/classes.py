@@ -10,7 +10,9 @@ import numpy as np
 from nnseg.evaluation.classes.calibration import BINS, reliability
 from nnseg.evaluation.classes.calls import Calls
 from nnseg.evaluation.classes.metrics import ClassScores
+from nnseg.evaluation.classes.saving import Grouped
 from nnseg.evaluation.detection import roc_curve
+from nnseg.evaluation.groups import group_title
 from nnseg.evaluation.intervals import RESAMPLES, Estimate
 from nnseg.reports.charts import COLOURS, as_picture, chart
 from nnseg.reports.evaluation_charts import MOST_CURVES, Curve, roc_chart
@@ -32,7 +34,7 @@ TITLES: Final = {
     "brier": "Brier score",
 }
 SAVED_BESIDE: Final = (
-    *(f"tables/{name}.csv" for name in ("class_metrics", "classes", "confusion")),
+    *(f"tables/{name}.csv" for name in ("class_metrics", "classes", "confusion", "subgroups")),
     *(f"figures/{name}.svg" for name in ("confusion", "roc", "calibration")),
 )
 METHODS: Final = (
@@ -46,6 +48,7 @@ METHODS: Final = (
     f"{BINS} equal bins. It runs high on few cases. The Brier score is the mean squared error of the probabilities, "
     "from 0 to 1 for two classes and from 0 to 2 for more.",
 )
+_OF_GROUPS: Final = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "f1", "auc")
 _MOST_PANELS: Final = 6
 _LONGEST_NAME: Final = 24
 
@@ -108,6 +111,14 @@ def class_table(scores: ClassScores, prefix: str = "") -> Table:
         for name, count, rates in zip(scores.calls.classes, counts, scores.by_class, strict=True)
     ]
     return Table("Each class against all the others, with 95% intervals.", rows, f"{prefix}classes")
+
+
+def group_table(grouped: Grouped) -> Table:
+    rows = [
+        {"Group": group_title(*group), "Cases": len(scores.calls), **estimate_cells(scores.overall, _OF_GROUPS)}
+        for group, scores in grouped.items()
+    ]
+    return Table("Each cohort and site, with 95% intervals.", rows, "subgroups")
 
 
 def confusion_table(calls: Calls, prefix: str = "") -> Table:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 _MOST_WITH_SHARES: Final = 8
 _MOST_WITH_COUNTS: Final = 30
-_SHORT_NAME: Final = 10
+_SHORT_NAME: Final = 9
 
 
 def draw_matrix(axes: Axes, counts: NDArray[np.int_], truths: Sequence[str], calls: Sequence[str]) -> None:

@@ -1,18 +1,22 @@
-"""Scoring a set of masks against references, files to files."""
+"""Scoring masks or predicted classes against references, files to files."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Final
 
 from nnseg.datasets.case import Found
+from nnseg.datasets.choosing import chosen_names
 from nnseg.datasets.finding import find_masks
 from nnseg.datasets.labels import Label
 from nnseg.datasets.pairing import Pairing, pair_masks
-from nnseg.datasets.references import References, gather_references, names_in_cohorts, restricted
+from nnseg.datasets.references import References, gather_references, restricted
 from nnseg.datasets.table import is_table
 from nnseg.evaluation.caveats import find_caveats
+from nnseg.evaluation.classes import saving as of_classes
+from nnseg.evaluation.classes.predictions import find_predictions
 from nnseg.evaluation.results import Results
 from nnseg.evaluation.saving import SAVED_FILES, save_results
 from nnseg.evaluation.scoring import Regions
@@ -21,6 +25,7 @@ from nnseg.evaluation.summary import Summary, summarise
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.postprocessing.steps import Steps
 from nnseg.postprocessing.storing import read_steps
+from nnseg.reports import classes as class_page
 from nnseg.reports import evaluation as page
 from nnseg.reports.evaluation_cases import draw_worst_cases
 from nnseg.reports.page import Picture, Section, write_page
@@ -28,11 +33,13 @@ from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder
 from nnseg.runtime.outputs import Outputs
 from nnseg.runtime.progress import OnProgress, ignore_progress
+from nnseg.workflows.evaluate_classes import ClassEvaluation, evaluate_classes
 from nnseg.workflows.scoring import checked_regions, score_pairs
 
 logger = logging.getLogger(__name__)
 
-_OUTPUTS: Final = Outputs("evaluate", (*SAVED_FILES, "report.html", *page.SAVED_BESIDE))
+_WRITTEN: Final = ("report.html", *SAVED_FILES, *page.SAVED_BESIDE, *of_classes.SAVED_FILES, *class_page.SAVED_BESIDE)
+_OUTPUTS: Final = Outputs("evaluate", tuple(dict.fromkeys(_WRITTEN)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,6 +58,13 @@ class Evaluation:
 
     def headlines(self) -> list[str]:
         return page.headlines(self.results, self.summary) if self.summary else []
+
+    def caveats(self) -> list[str]:
+        return [*self.notes, *(find_caveats(self.results, self.summary) if self.summary else ())]
+
+    def save(self, folder: Path) -> None:
+        if self.summary:
+            save_results(folder, self.results, self.summary, failures=self.failures, notes=self.notes)
 
     def sections(self, prefix: str = "") -> list[Section]:
         """Return the page's sections, with `prefix` before the names of their tables and figures."""
@@ -76,16 +90,19 @@ def evaluate(
     only_predicted: bool = False,
     regions: Regions | None = None,
     ignore_label: int | None = None,
+    positive: str | None = None,
     metrics: Metrics = DEFAULT_METRICS,
     options: ReadOptions = DEFAULT_READING,
     on_progress: OnProgress = ignore_progress,
-) -> Evaluation:
-    """Score segmentation and detection, and write the tables, `summary.json` and `report.html` to `output`.
+) -> Evaluation | ClassEvaluation:
+    """Score masks or classes, and write the tables, `summary.json` and `report.html` to `output`.
 
     Parameters
     ----------
+    predictions
+        Masks; or for classes the folder of `predict`, or a table with `case` and `predicted`.
     references
-        A folder of masks, a data set folder or a case table.
+        A folder of masks, a data set folder or a case table; or class folders, or a table with `class`.
     images
         The scans, for the overlays and for masks that are SEG or RTSTRUCT.
     steps
@@ -98,39 +115,46 @@ def evaluate(
         Unions of labels to score too, by name.
     ignore_label
         The label of reference voxels that count for neither mask.
+    positive
+        The class that sensitivity, specificity and precision speak of.
     """
     predictions, references, output = Path(predictions), Path(references), Path(output)
     table = Path(table) if table else None
+    inputs = [Path(path) for path in (references, table, images, steps) if isinstance(path, str | Path)]
+    title = f"Evaluation of {predictions.resolve().name} against {references.resolve().name}"
+    if called := find_predictions(predictions):
+        _refuse(called, "classes", {"images": images, "steps": steps, "region": regions, "ignore-label": ignore_label})
+        classified = evaluate_classes(
+            called,
+            references,
+            table=table,
+            cohorts=cohorts,
+            cases=cases,
+            only_predicted=only_predicted,
+            positive=positive,
+            intervals=metrics.intervals,
+            options=options,
+        )
+        return _written(lambda: classified, output, title, [called, *inputs])
+    _refuse(predictions, "masks", {"positive": positive})
     regions = checked_regions(regions or {})
     if ignore_label is not None and ignore_label < 1:
         raise NnsegError(f"--ignore-label is {ignore_label}. Give a label above 0, which is the background.")
-    inputs = [path for path in (references, table, images, steps) if isinstance(path, str | Path)]
     steps = read_steps(Path(steps)) if isinstance(steps, str | Path) else steps
     gathered = gather_references(
         references, options, table=table, images=Path(images) if images else None, skipped=[output]
     )
-    chosen = _chosen_names(gathered.found, cases, cohorts, table or (references if is_table(references) else None))
+    chosen = chosen_names(gathered.found, cases, cohorts, table or (references if is_table(references) else None))
     predicted = _renamed_if_single(
         find_masks(predictions, options, skipped=[output]), predictions, gathered.found, references
     )
     pairing = _paired(
         predicted, replace(gathered, ignore_label=ignore_label or gathered.ignore_label), chosen, only_predicted
     )
-    _OUTPUTS.require_free(output, [Path(path) for path in inputs])
-    with exclusive_folder(output, output / "tables", output / "figures"):
-        _OUTPUTS.clear(output)
-        evaluation = evaluate_pairs(
-            pairing, steps=steps, labels=gathered.labels, regions=regions, metrics=metrics, on_progress=on_progress
-        )
-        if evaluation.summary:
-            save_results(
-                output, evaluation.results, evaluation.summary, failures=evaluation.failures, notes=evaluation.notes
-            )
-            title = f"{predictions.resolve().name} against {references.resolve().name}"
-            write_page(output / "report.html", f"Evaluation of {title}", evaluation.sections())
-            for caveat in [*evaluation.notes, *find_caveats(evaluation.results, evaluation.summary)]:
-                logger.info(caveat)
-    return evaluation
+    score = partial(
+        evaluate_pairs, steps=steps, labels=gathered.labels, regions=regions, metrics=metrics, on_progress=on_progress
+    )
+    return _written(lambda: score(pairing), output, title, inputs)
 
 
 def evaluate_pairs(
@@ -167,15 +191,24 @@ def evaluate_pairs(
     )
 
 
-def _chosen_names(
-    found: Found, cases: Collection[str] | None, cohorts: Sequence[str], table: Path | None
-) -> set[str] | None:
-    known = {case.name for case in found.cases} | {failure.case for failure in found.failures}
-    if cases is not None and (unknown := sorted(set(cases) - known)):
-        raise NnsegError(f"The references have no case called {list_some(unknown)}. Check the names.")
-    if cases is None and not cohorts:
-        return None
-    return (known if cases is None else set(cases)) & (names_in_cohorts(cohorts, table) if cohorts else known)
+def _refuse(predictions: Path, kind: str, options: Mapping[str, object]) -> None:
+    if given := [f"--{name}" for name, value in options.items() if value]:
+        raise NnsegError(f"{predictions}: it is scored as {kind}, which take no {list_some(given)}. Leave that out.")
+
+
+def _written(
+    score: Callable[[], Evaluation | ClassEvaluation], output: Path, title: str, inputs: Sequence[Path]
+) -> Evaluation | ClassEvaluation:
+    _OUTPUTS.require_free(output, inputs)
+    with exclusive_folder(output, output / "tables", output / "figures"):
+        _OUTPUTS.clear(output)
+        evaluation = score()
+        if evaluation.summary:
+            evaluation.save(output)
+            write_page(output / "report.html", title, evaluation.sections())
+            for caveat in evaluation.caveats():
+                logger.info(caveat)
+    return evaluation
 
 
 def _renamed_if_single(predicted: Found, path: Path, references: Found, reference_path: Path) -> Found:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nnseg.evaluation.classes.calibration import score_calibration
 from nnseg.evaluation.classes.calls import NO_CALL, Calls, sum_by
-from nnseg.evaluation.detection import auc
+from nnseg.evaluation.detection import area_statistic, auc
 from nnseg.evaluation.intervals import Estimate, ProportionMethod, bootstrap, count_patients, proportion
 
 RATES: Final = ("precision", "sensitivity", "specificity", "f1")
@@ -41,11 +41,8 @@ def measure(calls: Calls, positive: int | None) -> dict[str, float]:
 
 def score_calls(calls: Calls, positive: int | None, method: ProportionMethod = "wilson") -> ClassScores:
     """Intervals resample whole patients. Where no patient has two cases, a proportion's is by `method`."""
-    estimates = [
-        # Resamples that all agree, as they do when no call is wrong, show nothing about the uncertainty.
-        Estimate(each.value) if each.low == each.high else each
-        for each in bootstrap(lambda weights: _statistics(calls, positive, weights), calls.patients)
-    ]
+    resampled = bootstrap(lambda weights: _statistics(calls, positive, weights), calls.patients)
+    estimates = list(map(_unless_flat, resampled))
     overall = dict(zip(OVERALL, estimates, strict=False))
     overall["accuracy"] = _share(overall["accuracy"], calls, np.ones(len(calls), bool), method)
     by_class = []
@@ -55,11 +52,7 @@ def score_calls(calls: Calls, positive: int | None, method: ProportionMethod = "
         among = {"precision": calls.predicted == index, "sensitivity": is_member, "specificity": ~is_member}
         rates |= {name: _share(rates[name], calls, cases, method) for name, cases in among.items()}
         by_class.append(rates | {"auc": _auc(calls, index)})
-    if positive is None:
-        areas = [area for each in by_class if not np.isnan(area := each["auc"].value)]
-        overall["auc"] = Estimate(float(np.mean(areas))) if areas else Estimate()
-    else:
-        overall |= by_class[positive]
+    overall |= {"auc": _mean_auc(calls)} if positive is None else by_class[positive]
     return ClassScores(calls=calls, positive=positive, overall=overall | score_calibration(calls), by_class=by_class)
 
 
@@ -104,5 +97,18 @@ def _auc(calls: Calls, index: int) -> Estimate:
     if (given := calls.with_probabilities()) is None:
         return Estimate()
     scored, probabilities = given
-    area = auc(scored.truth == index, probabilities[:, index], scored.patients)
-    return Estimate(area.value) if area.low == area.high else area
+    return _unless_flat(auc(scored.truth == index, probabilities[:, index], scored.patients))
+
+
+def _mean_auc(calls: Calls) -> Estimate:
+    if (given := calls.with_probabilities()) is None or len(present := np.unique(given[0].truth)) < 2:
+        return Estimate()
+    scored, probabilities = given
+    areas = [area_statistic(scored.truth == index, probabilities[:, index]) for index in present]
+    (mean,) = bootstrap(lambda weights: np.mean([area(weights) for area in areas], axis=0), scored.patients)
+    return _unless_flat(mean)
+
+
+def _unless_flat(estimate: Estimate) -> Estimate:
+    """Resamples that all agree, as they do when no call is wrong, show nothing about the uncertainty."""
+    return Estimate(estimate.value) if estimate.low == estimate.high else estimate
