@@ -1,6 +1,6 @@
 """Calls of positive or negative against the truth: the confusion matrix, the ROC curve and its area."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -73,9 +73,17 @@ def roc_curve(truth: ArrayLike, scores: ArrayLike) -> Roc:
 
 def auc(truth: ArrayLike, scores: ArrayLike, patients: Sequence[str]) -> Estimate:
     """Return the area under the ROC curve, with ties counted half. An interval needs two patients of each class."""
-    positive, values = np.asarray(truth, dtype=bool), np.asarray(scores, dtype=float)
+    positive = np.asarray(truth, dtype=bool)
     if positive.all() or not positive.any():
         return Estimate()
+    (estimate,) = bootstrap(area_statistic(positive, scores), patients)
+    fewest_patients = min(count_patients(patients, side) for side in (positive, ~positive))
+    return estimate if fewest_patients > 1 else Estimate(estimate.value)
+
+
+def area_statistic(truth: ArrayLike, scores: ArrayLike) -> Callable[[NDArray], NDArray]:
+    """Return the area under the ROC curve as a statistic for `bootstrap`."""
+    positive, values = np.asarray(truth, dtype=bool), np.asarray(scores, dtype=float)
     negatives = np.flatnonzero(~positive)[np.argsort(values[~positive])]
     below, up_to = (np.searchsorted(values[negatives], values[positive], side) for side in ("left", "right"))
 
@@ -84,9 +92,7 @@ def auc(truth: ArrayLike, scores: ArrayLike, patients: Sequence[str]) -> Estimat
         wins = (weights[:, positive] * (passed[:, below] + passed[:, up_to]) / 2).sum(axis=1)
         return (wins / (weights[:, positive].sum(axis=1) * passed[:, -1]))[:, None]
 
-    (estimate,) = bootstrap(area, patients)
-    fewest_patients = min(count_patients(patients, side) for side in (positive, ~positive))
-    return estimate if fewest_patients > 1 else Estimate(estimate.value)
+    return area
 
 
 def _cells(truth: ArrayLike, calls: ArrayLike) -> tuple[NDArray[np.bool_], ...]:

@@ -6,16 +6,16 @@ order, so that answer is nearly right and prunes almost the whole tree.
 
 from typing import Final
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from nnseg.runtime.kernels import helper, kernel, spares_numba
 
 _LEAF_POINTS: Final = 32
 # Each level halves one side of a box of voxels, and no side is longer than 2**32.
 _MOST_DEPTH: Final = 128
 _FIRST, _STOP, _CHILD = range(3)
-
-_kernel: Final = numba.njit(cache=True, nogil=True)
+_PAIRS_AT_ONCE: Final = 1 << 16
 
 
 def nearest_distances(queries: NDArray[np.float64], targets: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -24,6 +24,8 @@ def nearest_distances(queries: NDArray[np.float64], targets: NDArray[np.float64]
     >>> nearest_distances(np.array([[0.0, 3, 4], [9, 9, 9]]), np.array([[0.0, 0, 0], [9, 9, 8]]))
     array([5., 1.])
     """
+    if spares_numba(lambda: 2 * len(queries) * len(targets)):
+        return _among_all_pairs(queries, targets)
     points, distances = np.array(targets, order="C"), np.empty(len(queries))
     # Only the rows that the tree needs, about one in ten, are ever touched and so take memory.
     boxes, nodes = np.empty((2 * len(points), 6)), np.empty((2 * len(points), 3), np.int64)
@@ -32,7 +34,16 @@ def nearest_distances(queries: NDArray[np.float64], targets: NDArray[np.float64]
     return np.sqrt(distances, out=distances)
 
 
-@_kernel
+def _among_all_pairs(queries: NDArray[np.float64], targets: NDArray[np.float64]) -> NDArray[np.float64]:
+    """|q - t|² is least where 2 q·t - |t|² is greatest, and that is one product of matrices."""
+    near, far = queries - targets[0], targets - targets[0]
+    left, right = np.column_stack([2 * near, -np.ones(len(near))]), np.vstack([far.T, np.vecdot(far, far)])
+    parts = np.array_split(left, 1 + len(queries) * len(targets) // _PAIRS_AT_ONCE)
+    nearest = np.concatenate([(part @ right).argmax(axis=1) for part in parts])
+    return np.linalg.norm(queries - targets[nearest], axis=1)
+
+
+@kernel()
 def _build(points: NDArray, boxes: NDArray, nodes: NDArray) -> None:
     """Reorder `points` so that each node holds a range of them. A node's children are neighbours; a leaf has 0."""
     nodes[0, _FIRST], nodes[0, _STOP] = 0, len(points)
@@ -51,7 +62,7 @@ def _build(points: NDArray, boxes: NDArray, nodes: NDArray) -> None:
         node += 1
 
 
-@_kernel
+@helper
 def _fit_box(points: NDArray, first: int, stop: int, boxes: NDArray, node: int) -> int:
     """Store the lowest and the highest corner, and return the longest axis."""
     z0 = y0 = x0 = np.inf
@@ -64,7 +75,7 @@ def _fit_box(points: NDArray, first: int, stop: int, boxes: NDArray, node: int) 
     return 0 if z1 - z0 >= max(y1 - y0, x1 - x0) else 1 if y1 - y0 >= x1 - x0 else 2
 
 
-@_kernel
+@helper
 def _partition(points: NDArray, first: int, stop: int, axis: int, middle: float) -> int:
     split = first
     for index in range(first, stop):
@@ -75,7 +86,7 @@ def _partition(points: NDArray, first: int, stop: int, axis: int, middle: float)
     return split
 
 
-@_kernel
+@kernel()
 def _search(queries: NDArray, points: NDArray, boxes: NDArray, nodes: NDArray, stack: NDArray, out: NDArray) -> None:
     nearest = 0
     for query in range(len(queries)):
@@ -100,12 +111,12 @@ def _search(queries: NDArray, points: NDArray, boxes: NDArray, nodes: NDArray, s
         out[query] = best
 
 
-@_kernel
+@helper
 def _squared_to_point(points: NDArray, index: int, z: float, y: float, x: float) -> float:
     return (points[index, 0] - z) ** 2 + (points[index, 1] - y) ** 2 + (points[index, 2] - x) ** 2
 
 
-@_kernel
+@helper
 def _squared_to_box(boxes: NDArray, node: int, z: float, y: float, x: float) -> float:
     dz = max(boxes[node, 0] - z, z - boxes[node, 3], 0.0)
     dy = max(boxes[node, 1] - y, y - boxes[node, 4], 0.0)

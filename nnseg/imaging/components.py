@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from nnseg.imaging.runs import Runs, find_runs, paint_runs
+from nnseg.runtime.kernels import helper, kernel
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,7 +23,8 @@ class Components:
     @classmethod
     def of_runs(cls, runs: Runs, values: NDArray, *, diagonal: bool = True, by_slice: bool = False) -> Self:
         """Join the runs of equal value that touch. They must be in the array's order."""
-        order, bounds = _grouped(_roots(runs, values.astype(np.uint32), int(diagonal), by_slice))
+        order, bounds = np.empty(len(runs), np.int64), np.zeros(len(runs) + 2, np.int64)
+        bounds = bounds[: _sort_by_root(_parents(runs, values, diagonal, by_slice), order, bounds) + 1].copy()
         runs = runs.take(order, axis=0)
         sizes = np.add.reduceat(runs[:, 3] - runs[:, 2], bounds[:-1], dtype=np.int64)
         return cls(runs, bounds, values[order[bounds[:-1]]], sizes, order)
@@ -55,39 +56,37 @@ def find_components(labels: NDArray, *, by_slice: bool = False) -> Components:
     return Components.of_runs(*find_runs(labels), by_slice=by_slice)
 
 
-@njit(cache=True, nogil=True)
-def _roots(runs: Runs, values: NDArray, reach: int, by_slice: bool) -> NDArray[np.int64]:
+def _parents(runs: Runs, values: NDArray, diagonal: bool, by_slice: bool) -> NDArray[np.int64]:
     """Return, for each run, an earlier run of its component, or itself for the first."""
-    parents = np.arange(len(runs))
-    for run in range(1, len(runs)):
-        abutting = _row_key(runs, run - 1) == _row_key(runs, run) and runs[run - 1, 3] == runs[run, 2]
-        if abutting and values[run - 1] == values[run]:
-            parents[run] = parents[run - 1]
-    for slice_step, row_step in ((0, -1), (-1, 0), (-1, -1), (-1, 1)):
-        if (slice_step and by_slice) or (slice_step and row_step and not reach):
-            continue
-        first = 0
-        for run in range(len(runs)):
-            row = _row_key(runs, run) + (slice_step << 32) + row_step
-            while _row_key(runs, first) < row or (
-                _row_key(runs, first) == row and runs[first, 3] + reach <= runs[run, 2]
-            ):
-                first += 1
-            other = first
-            while _row_key(runs, other) == row and runs[other, 2] < runs[run, 3] + reach:
-                if values[other] == values[run]:
-                    one, two = _root(parents, run), _root(parents, other)
-                    parents[max(one, two)] = min(one, two)
-                other += 1
+    # The runs are laid along one line, with an empty row after each slice and two empty columns after each row.
+    height, width = (int(runs[:, column].max(initial=0)) + 2 for column in (1, 3))
+    offsets = (runs[:, 0] * np.int64(height) + runs[:, 1]) * width
+    rows_back = [1] if by_slice else [1, height, height - 1, height + 1] if diagonal else [1, height]
+    parents, steps = np.arange(len(runs)), np.array(rows_back) * width
+    _join(offsets + runs[:, 2], offsets + runs[:, 3], values.astype(np.uint32), steps, int(diagonal), parents)
     return parents
 
 
-@njit(cache=True, nogil=True)
-def _row_key(runs: Runs, run: int) -> int:
-    return (runs[run, 0] << 32) + runs[run, 1]
+@kernel(lambda starts, stops, values, steps, *_: 700 * len(starts) * len(steps))
+def _join(starts: NDArray, stops: NDArray, values: NDArray, steps: NDArray, reach: int, parents: NDArray) -> None:
+    for run in range(1, len(starts)):
+        if stops[run - 1] == starts[run] and values[run - 1] == values[run]:
+            parents[run] = parents[run - 1]
+    for step in steps:
+        first = 0
+        for run in range(len(starts)):
+            low, high = starts[run] - step - reach, stops[run] - step + reach
+            while stops[first] <= low:
+                first += 1
+            other = first
+            while starts[other] < high:
+                if values[other] == values[run] and parents[other] != parents[run]:
+                    one, two = _root(parents, run), _root(parents, other)
+                    parents[one] = parents[two] = one if one < two else two
+                other += 1
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _root(parents: NDArray[np.int64], run: int) -> int:
     while parents[run] != run:
         parents[run] = parents[parents[run]]
@@ -95,9 +94,9 @@ def _root(parents: NDArray[np.int64], run: int) -> int:
     return run
 
 
-@njit(cache=True, nogil=True)
-def _grouped(parents: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return the order that sorts the runs by component, and where each component starts in it."""
+@kernel(lambda parents, *_: 500 * len(parents))
+def _sort_by_root(parents: NDArray[np.int64], order: NDArray[np.int64], bounds: NDArray[np.int64]) -> int:
+    """Fill in the order that sorts the runs by component, and where each starts in it. Return their number."""
     numbers, count = parents, 0
     for run in range(len(parents)):
         if parents[run] == run:
@@ -105,13 +104,10 @@ def _grouped(parents: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.
             count += 1
         else:
             numbers[run] = numbers[parents[run]]
-    bounds = np.zeros(count + 2, np.int64)
-    for number in numbers:
-        bounds[number + 2] += 1
+        bounds[numbers[run] + 2] += 1
     for number in range(count):
         bounds[number + 2] += bounds[number + 1]
-    order = np.empty(len(numbers), np.int64)
     for run in range(len(numbers)):
         order[bounds[numbers[run] + 1]] = run
         bounds[numbers[run] + 1] += 1
-    return order, bounds[:-1]
+    return count

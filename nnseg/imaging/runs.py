@@ -6,8 +6,9 @@ Work on runs grows with the surface of what is labelled, and not with the scan o
 from typing import Final
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from nnseg.runtime.kernels import kernel, unsigned
 
 # One (slice, row, first column, column after the last) for each run.
 Runs = NDArray[np.int32]
@@ -45,10 +46,10 @@ def paint_runs(canvas: NDArray, runs: Runs, values: NDArray | int, *, background
     _paint(canvas, runs, np.full(len(runs), values, canvas.dtype), background_only)
 
 
-@njit(cache=True, nogil=True)
+@kernel(lambda canvas, runs, *_: 500 * len(runs) + 100 * int((runs[:, 3] - runs[:, 2]).sum()))
 def _paint(canvas: NDArray, runs: Runs, values: NDArray, background_only: bool) -> None:
     for run in range(len(runs)):
-        line = canvas[runs[run, 0], runs[run, 1], runs[run, 2] : runs[run, 3]]
-        value = values[run]
-        for column in range(len(line)):
-            line[column] = line[column] if background_only and line[column] else value
+        z, y, value = unsigned(runs[run, 0]), unsigned(runs[run, 1]), values[run]
+        for x in range(unsigned(runs[run, 2]), unsigned(runs[run, 3])):
+            old = canvas[z, y, x]
+            canvas[z, y, x] = old if background_only and old else value

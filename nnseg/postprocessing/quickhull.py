@@ -6,8 +6,9 @@ A call of Qhull costs more than this takes for a small lesion, and a noisy mask 
 from typing import Final
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from nnseg.runtime.kernels import helper
 
 Integers = NDArray[np.int64]
 
@@ -18,38 +19,45 @@ OFFSET: Final = 6  # The normal times any point of the plane.
 BURIED: Final = 7  # 1 once the hull has grown past the triangle.
 _NEIGHBOURS: Final = 8  # Across each edge.
 _OUTSIDE: Final = 11  # The head of a linked list of points above the triangle, or -1.
-_COLUMNS: Final = 12
+COLUMNS: Final = 12
 
-_TETRAHEDRON: Final = np.array([[0, 2, 1], [0, 1, 3], [1, 2, 3], [2, 0, 3]])
-_TETRAHEDRON_NEIGHBOURS: Final = np.array([[3, 2, 1], [0, 2, 3], [0, 3, 1], [0, 1, 2]])
+_TETRAHEDRON: Final = ((0, 2, 1), (0, 1, 3), (1, 2, 3), (2, 0, 3))
+_TETRAHEDRON_NEIGHBOURS: Final = ((3, 2, 1), (0, 2, 3), (0, 3, 1), (0, 1, 2))
 
 
-@njit(cache=True, nogil=True)
-def hull_triangles(points: Integers) -> Integers:
-    """Return the table of triangles. Points 1, 2 and 3, as seen from point 0, must be a right-handed triple."""
-    faces = np.empty((64, _COLUMNS), np.int64)
-    for face in range(4):
-        _set_face(faces, face, points, _TETRAHEDRON[face, 0], _TETRAHEDRON[face, 1], _TETRAHEDRON[face, 2])
+@helper
+def hull_triangles(points: Integers, faces: Integers, scratch: Integers) -> int:
+    """Fill the table of triangles and return their number, or 0 if the table is too short.
+
+    Points 1, 2 and 3, as seen from point 0, must be a right-handed triple. `scratch` holds four numbers for each point.
+    """
+    size = len(points)
+    # By Euler's formula, a hull has fewer than two triangles for each point.
+    following, face_from, seen = scratch[:size], scratch[size : 2 * size], scratch[2 * size :]
+    for point in range(size):
+        following[point] = point - 1
+    count = 0
+    for corners in _TETRAHEDRON:
+        _set_face(faces, count, points, corners[0], corners[1], corners[2])
         for edge in range(3):
-            faces[face, _NEIGHBOURS + edge] = _TETRAHEDRON_NEIGHBOURS[face, edge]
-    following = np.arange(-1, len(points) - 1)
-    face_from = np.empty(len(points), np.int64)
-    seen = np.empty(2 * len(points), np.int64)  # By Euler's formula, a hull has fewer triangles than this.
-    face, count = 0, len(_TETRAHEDRON)
-    _share_out(faces, face, count, points, following, len(points) - 1)
+            faces[count, _NEIGHBOURS + edge] = _TETRAHEDRON_NEIGHBOURS[count][edge]
+        count += 1
+    face = count - 4
+    _share_out(faces, face, count, points, following, size - 1)
     while face < count:
         if not faces[face, BURIED] and faces[face, _OUTSIDE] >= 0:
             apex = _farthest(faces, face, points, following)
             buried = seen[: _bury_visible(faces, face, points, apex, seen)]
-            faces = _with_room(faces, count + len(buried) + 2)
+            if count + len(buried) + 2 > len(faces):
+                return 0
             first, count = count, _add_cone(faces, count, buried, points, apex, face_from)
             for old in buried:
                 _share_out(faces, first, count, points, following, faces[old, _OUTSIDE])
         face += 1
-    return faces[:count]
+    return count
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _set_face(faces: Integers, face: int, points: Integers, a: int, b: int, c: int) -> None:
     faces[face, CORNERS], faces[face, CORNERS + 1], faces[face, CORNERS + 2] = a, b, c
     faces[face, OFFSET], faces[face, BURIED], faces[face, _OUTSIDE] = 0, 0, -1
@@ -61,7 +69,7 @@ def _set_face(faces: Integers, face: int, points: Integers, a: int, b: int, c: i
         faces[face, OFFSET] += normal * points[a, axis]
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _height(faces: Integers, face: int, points: Integers, point: int) -> int:
     return (
         faces[face, NORMAL] * points[point, 0]
@@ -71,7 +79,7 @@ def _height(faces: Integers, face: int, points: Integers, point: int) -> int:
     )
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _share_out(faces: Integers, first: int, stop: int, points: Integers, following: Integers, point: int) -> None:
     """Move each point of a linked list to the first of these triangles that it lies above. The others are inside."""
     while point >= 0:
@@ -84,7 +92,7 @@ def _share_out(faces: Integers, first: int, stop: int, points: Integers, followi
         point = after
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _farthest(faces: Integers, face: int, points: Integers, following: Integers) -> int:
     point = farthest = faces[face, _OUTSIDE]
     most = 0
@@ -96,7 +104,7 @@ def _farthest(faces: Integers, face: int, points: Integers, following: Integers)
     return farthest
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _bury_visible(faces: Integers, face: int, points: Integers, apex: int, seen: Integers) -> int:
     """Bury the triangles that `apex` lies above, list them in `seen`, and return their number."""
     seen[0], faces[face, BURIED] = face, 1
@@ -111,7 +119,7 @@ def _bury_visible(faces: Integers, face: int, points: Integers, apex: int, seen:
     return count
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _add_cone(faces: Integers, first: int, buried: Integers, points: Integers, apex: int, face_from: Integers) -> int:
     """Join `apex` to the rim of the buried triangles, and return the new number of triangles."""
     count = first
@@ -132,14 +140,3 @@ def _add_cone(faces: Integers, first: int, buried: Integers, points: Integers, a
         after = face_from[faces[face, CORNERS + 1]]
         faces[face, _NEIGHBOURS + 1], faces[after, _NEIGHBOURS + 2] = after, face
     return count
-
-
-@njit(cache=True, nogil=True)
-def _with_room(faces: Integers, count: int) -> Integers:
-    if count <= len(faces):
-        return faces
-    larger = np.empty((2 * count, _COLUMNS), np.int64)
-    for face in range(len(faces)):
-        for column in range(_COLUMNS):
-            larger[face, column] = faces[face, column]
-    return larger

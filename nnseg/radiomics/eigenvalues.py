@@ -3,8 +3,9 @@
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from nnseg.runtime.kernels import helper, kernel
 
 _STEPS_BETWEEN_TESTS = 10
 _SETTLED = 1e-13
@@ -24,7 +25,7 @@ def _start(size: int) -> NDArray:
     return vector / np.linalg.norm(vector)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(lambda matrices, *_: 4_000 * matrices.size, fastmath={"reassoc", "contract"})
 def _lanczos(matrices: NDArray, start: NDArray, vectors: NDArray, tridiagonal: NDArray, radii: NDArray) -> None:
     """Grow each matrix's tridiagonal form until its radius, which can only rise, stays where it is."""
     size = start.shape[0]
@@ -55,7 +56,7 @@ def _lanczos(matrices: NDArray, start: NDArray, vectors: NDArray, tridiagonal: N
         radii[index] = radius
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _radius(tridiagonal: NDArray, size: int, low: float) -> float:
     """Bisect from `low`, which mostly stays. x exceeds the radius of T where x - T and x + T are positive definite."""
     high, trial = 1.001, low + _SETTLED

@@ -1,12 +1,8 @@
-"""The loops that count texture, over a `Lattice`'s arrays.
+"""The loops that count texture, over a `Lattice`'s arrays."""
 
-Callers allocate every array, because NumPy functions inside a kernel make its first compilation several times longer.
-Indices are cast to unsigned, which spares numba's test for a negative one.
-"""
-
-import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from nnseg.runtime.kernels import kernel, unsigned
 
 # One 64-bit sum holds three: the neighbours' levels (under 2**20 each), their number, and how many are alike.
 _COUNT_BITS = 14
@@ -14,48 +10,48 @@ _COUNT_MASK = (1 << _COUNT_BITS) - 1
 _TOTAL_SHIFT = 2 * _COUNT_BITS
 
 
-@njit(cache=True, nogil=True)
+@kernel(lambda ranks, places, steps, *_: 200 * len(places) * len(steps))
 def count_pairs(ranks: NDArray, places: NDArray, steps: NDArray, pairs: NDArray) -> None:
     """Add to `pairs[direction, rank, rank of the neighbour]`."""
     for index in range(places.shape[0]):
         place = places[index]
-        rank = ranks[np.uint64(place)]
+        rank = ranks[unsigned(place)]
         for direction in range(steps.shape[0]):
-            pairs[direction, rank, ranks[np.uint64(place + steps[direction])]] += 1
+            pairs[direction, rank, ranks[unsigned(place + steps[direction])]] += 1
 
 
-@njit(cache=True, nogil=True)
+@kernel(lambda ranks, places, steps, *_: 500 * len(places) * len(steps))
 def count_runs(ranks: NDArray, places: NDArray, steps: NDArray, lengths: NDArray, reaching: NDArray) -> None:
     """Add to `reaching[direction, rank, n]` each run of more than n voxels. `lengths` is scratch, shaped as `ranks`."""
     for direction in range(steps.shape[0]):
         step = steps[direction]
         for index in range(places.shape[0]):
-            place, before = np.uint64(places[index]), np.uint64(places[index] - step)
+            place, before = unsigned(places[index]), unsigned(places[index] - step)
             rank = ranks[place]
-            length = np.uint64(lengths[before] * (ranks[before] == rank))
-            lengths[place] = length + np.uint64(1)
+            length = unsigned(lengths[before] * (ranks[before] == rank))
+            lengths[place] = length + unsigned(1)
             reaching[direction, rank, length] += 1
 
 
-@njit(cache=True, nogil=True)
+@kernel(lambda unseen, places, steps, *_: 150 * len(places) * len(steps))
 def measure_zones(unseen: NDArray, places: NDArray, steps: NDArray, queue: NDArray, zones: NDArray) -> int:
     """Write each connected zone's rank and size to a column of `zones`, and return their number. Clears `unseen`."""
     found = 0
     for index in range(places.shape[0]):
-        rank = unseen[np.uint64(places[index])]
+        rank = unseen[unsigned(places[index])]
         if rank == 0:
             continue
-        unseen[np.uint64(places[index])] = 0
+        unseen[unsigned(places[index])] = 0
         queue[0] = places[index]
         done, size = 0, 1
         while done < size:
-            place = queue[np.uint64(done)]
+            place = queue[unsigned(done)]
             done += 1
             for direction in range(steps.shape[0]):
-                neighbour = np.uint64(place + steps[direction])
+                neighbour = unsigned(place + steps[direction])
                 if unseen[neighbour] == rank:
                     unseen[neighbour] = 0
-                    queue[np.uint64(size)] = neighbour
+                    queue[unsigned(size)] = neighbour
                     size += 1
         zones[0, found] = rank
         zones[1, found] = size
@@ -63,7 +59,7 @@ def measure_zones(unseen: NDArray, places: NDArray, steps: NDArray, queue: NDArr
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel(lambda greys, places, ranks, steps, *_: 200 * len(greys) * len(steps))
 def survey_neighbours(
     greys: NDArray,
     places: NDArray,
@@ -86,9 +82,9 @@ def survey_neighbours(
         for at in range(length):
             sums[at] = 0
         for direction in range(steps.shape[0]):
-            here, there = np.uint64(start), np.uint64(start + steps[direction])
-            for at in range(np.uint64(length)):
-                other = np.int64(greys[there + at])
+            here, there = unsigned(start), unsigned(start + steps[direction])
+            for at in range(unsigned(length)):
+                other = greys[there + at] + 0  # As 64 bits.
                 is_close = abs(other - greys[here + at]) <= alike
                 sums[at] += (other << _TOTAL_SHIFT) + (1 << _COUNT_BITS) + is_close if other else 0
         while index < places.shape[0] and places[index] < start + length:

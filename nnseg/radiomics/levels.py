@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from nnseg.runtime.errors import NnsegError
+from nnseg.runtime.kernels import kernel
 
 MAX_BINS: Final = 1_000_000
 MAX_FILLED_BINS: Final = 4_096  # All of a 12-bit CT at a bin width of 1. Co-occurrence grows with its square.
@@ -54,7 +54,7 @@ def _too_many(count: int, limit: int) -> NnsegError:
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel(lambda intensities, *_: 500 * len(intensities))
 def _fill_bins(intensities: NDArray, lower_edges: NDArray, bins: NDArray, counts: NDArray) -> None:
     """Division finds the bin but for rounding, which the edges themselves settle."""
     last = lower_edges.shape[0] - 1

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from nnseg.runtime.kernels import kernel, unsigned
 
 # The triangles of the corner patterns 1 to 127, each as three edge numbers in hexadecimal. Pattern 255 - n has those
 # of n, turned over. Marching cubes leaves open how a bent polygon is cut and how an ambiguous face is joined. Of all
@@ -86,7 +87,7 @@ def _diameters_mm(vertices: NDArray, shape: tuple[int, ...], step_mm: NDArray) -
     return [*diameters_mm, _farthest(candidates_mm, np.array(candidates_mm.shape[1:], np.int64))]
 
 
-@njit(cache=True, nogil=True)
+@kernel(lambda padded, *_: 700 * padded.size)
 def _march(padded: NDArray, tally: NDArray, vertices: NDArray) -> int:
     """Count each corner pattern and sum its places. List the vertices, in half voxels, and return their number."""
     found = 0
@@ -112,7 +113,7 @@ def _march(padded: NDArray, tally: NDArray, vertices: NDArray) -> int:
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel(lambda vertices, axis, ends, *_: 300 * (len(vertices) + ends.size))
 def _plane_hulls(vertices: NDArray, axis: int, ends: NDArray, corners: NDArray, stops: NDArray) -> None:
     """List the corners of the hull in each plane across `axis`, by Andrew's monotone chain."""
     across, along = (axis + 1) % 3, (axis + 2) % 3
@@ -142,13 +143,13 @@ def _plane_hulls(vertices: NDArray, axis: int, ends: NDArray, corners: NDArray, 
         stops[plane] = top
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(lambda places, stops: 200 * int((np.diff(stops, prepend=0) ** 2).sum()), fastmath=True)
 def _farthest(places: NDArray, stops: NDArray) -> float:
     """Return the largest distance between two columns of `places` that share a group. Groups end at `stops`."""
     largest, start = 0.0, 0
     for group in range(stops.shape[0]):
         for first in range(start, stops[group]):
-            for second in range(np.uint64(start), np.uint64(first)):
+            for second in range(unsigned(start), unsigned(first)):
                 dz = places[0, first] - places[0, second]
                 dy = places[1, first] - places[1, second]
                 dx = places[2, first] - places[2, second]

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from nnseg.radiomics.families import Values
 from nnseg.radiomics.mesh import measure_mesh
+from nnseg.runtime.kernels import kernel
 
 
 def shape_features(inside: NDArray[np.bool_], *, spacing_mm: tuple[float, ...]) -> Values:
@@ -45,7 +45,7 @@ def _principal_variances_mm2(inside: NDArray[np.bool_], steps_mm: NDArray) -> li
     return [variance if variance > 1e-13 * variances[-1] else 0.0 for variance in variances]  # Flat, but for rounding.
 
 
-@njit(cache=True, nogil=True)
+@kernel(lambda inside, _: 250 * inside.size)
 def _sum_products(inside: NDArray, sums: NDArray) -> None:
     """Sum (z, y, x, 1) times itself over the region, into the upper triangle."""
     for z in range(inside.shape[0]):

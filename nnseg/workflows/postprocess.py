@@ -21,6 +21,7 @@ from nnseg.postprocessing.steps import Steps
 from nnseg.postprocessing.storing import StepsFile, read_steps
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, require_inputs_spared
+from nnseg.runtime.kernels import expect_cases
 from nnseg.runtime.limits import require_labels_within_limit
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
@@ -87,6 +88,7 @@ def postprocess(
         logger.info("%s", note)
     jobs = [_job(case, masks, output) for case in found.cases]
     require_inputs_spared([output, *(job.target for job in jobs)], [masks, *(f for c in found.cases for f in c.files)])
+    expect_cases(len(jobs))
     with exclusive_folder(output):
         _clear_earlier_run(output, masks, jobs)
         results, failures = run_cases(lambda job: _run(job, chosen), jobs, stage="Masks", on_progress=on_progress)

@@ -26,6 +26,7 @@ from nnseg.radiomics.reproducibility import tabulate
 from nnseg.reports.page import Section, write_page
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, require_inputs_spared, write_json
+from nnseg.runtime.kernels import expect_cases
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.tables import Row, write_csv
@@ -164,6 +165,7 @@ def _sizes(mask: Mask) -> dict[str, float]:
 def _measure(matching: Matching, protocol: Protocol, on_progress: OnProgress) -> tuple[list[Measurement], Radiomics]:
     work = partial(measure_case, protocol=protocol)
     workers = 1 if sum(map(_is_small, matching.cases)) > 0.9 * len(matching.cases) else None
+    expect_cases(len(matching.cases))
     measured, failed = run_cases(work, matching.cases, stage="Features", on_progress=on_progress, workers=workers)
     measurements = [each for case in measured for each in case.measurements]
     _require_enough_levels(measurements)

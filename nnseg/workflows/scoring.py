@@ -18,6 +18,7 @@ from nnseg.imaging.units import Units
 from nnseg.postprocessing.slices import slice_axis
 from nnseg.postprocessing.steps import Steps
 from nnseg.runtime.errors import Failure, NnsegError, list_some
+from nnseg.runtime.kernels import expect_cases
 from nnseg.runtime.limits import MAX_LABEL_VALUE
 from nnseg.runtime.parallel import attempt, core_count, run_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
@@ -40,6 +41,7 @@ def score_pairs(
     declared = frozenset(number for label in labels for number in (label.value, *label.covered) if number)
     workers = max(1, core_count() // max(len(pairing.pairs), 1))
     scorer = _Scorer(steps or Steps(), declared, regions, metrics, workers)
+    expect_cases(len(pairing.pairs))
     scores, failures = run_cases(scorer.score, pairing.pairs, stage="Scoring", on_progress=on_progress)
     failures += [Failure(score.case.name, score.problem) for score in scores if score.problem]
     kinds = {score.is_picture: score.case.name for score in scores if score.is_picture is not None}

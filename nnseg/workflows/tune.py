@@ -16,6 +16,7 @@ from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.postprocessing.tuning import Tuning, tune_steps
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import require_inputs_spared
+from nnseg.runtime.kernels import expect_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
 
 
@@ -43,6 +44,7 @@ def tune(
     # A table says which cases there are. Beside a folder, these may be negatives whose empty masks were never saved.
     cure = "it has a prediction but no reference. Add one, or list it as negative in a case table."
     strays = () if gathered.is_listed else tuple(Failure(name, cure) for name in pairing.unreferenced)
+    expect_cases(len(pairing.pairs))
     tuning = tune_steps(pairing.pairs, per=per, on_progress=on_progress)
     notes = (*pairing.notes, *tuning.notes, *_note_patients(pairing.pairs, tuning))
     tuning = replace(tuning, notes=notes, failures=(*pairing.failures, *strays, *tuning.failures))

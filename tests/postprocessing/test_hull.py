@@ -6,6 +6,7 @@ from scipy.spatial import ConvexHull
 from skimage.measure import label, regionprops
 from skimage.morphology import convex_hull_image, convex_hull_object
 
+from nnseg.postprocessing import hull
 from nnseg.postprocessing.steps import Steps
 from tests.postprocessing.masks import LAYOUTS, as_mask, in_layout, noise
 
@@ -40,6 +41,14 @@ def test_a_hollow_ball_gets_the_voxels_of_convex_hull_image():
     radius = np.linalg.norm(np.indices((36, 36, 36)).T - (17.3, 17.5, 18), axis=-1)
     shell = (radius < 17) & (radius > 14)
     np.testing.assert_array_equal(HULL.apply(as_mask(shell)).labels, convex_hull_image(shell))
+
+
+def test_hulls_do_not_depend_on_the_batches_or_on_the_room_for_triangles(monkeypatch):
+    mask = as_mask(noise(1, (12, 14, 16), 0.15, (3, 850)))
+    expected = HULL.apply(mask).labels
+    monkeypatch.setattr(hull, "_BATCH_ROWS", 20)
+    monkeypatch.setattr(hull, "_FIRST_TRIANGLES", 4)
+    np.testing.assert_array_equal(HULL.apply(mask).labels, expected)
 
 
 @pytest.mark.parametrize("density", [0.05, 0.12, 0.2])
@@ -96,11 +105,11 @@ def test_the_selective_hull_fills_the_components_whose_solidity_in_scikit_image_
     for region in regionprops(label(labels)):
         own = np.zeros(shape, np.uint8)
         own[region.slice] = region.image
-        hull = Steps(convex_hull=True).apply(as_mask(own)).labels
+        whole = Steps(convex_hull=True).apply(as_mask(own)).labels
         if shape[0] == 1:
-            assert region.area / hull.sum() == regionprops(own[0])[0].solidity
-        filled.append(region.area / hull.sum() >= solidity)
-        expected |= hull * filled[-1]
+            assert region.area / whole.sum() == regionprops(own[0])[0].solidity
+        filled.append(region.area / whole.sum() >= solidity)
+        expected |= whole * filled[-1]
     assert any(filled) and (solidity == 0.5 or not all(filled))
     found = Steps(convex_hull=True, hull_min_solidity=solidity).apply(as_mask(labels)).labels
     np.testing.assert_array_equal(found, expected)
