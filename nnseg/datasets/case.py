@@ -18,12 +18,16 @@ from nnseg.runtime.errors import Failure, NnsegError
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Case:
-    """`name` is unique in its list and safe as a file name. `channels` is empty where only a mask was given."""
+    """`name` is unique in its list and safe as a file name, or for a picture to classify as a relative path.
+
+    `channels` is empty where only a mask was given.
+    """
 
     name: str
     channels: tuple[ImageSource, ...] = ()
     mask: MaskSource | None = None
-    patient: str | None = None  # Only ever from the user's table, so it may be written out.
+    class_name: str | None = None
+    patient: str | None = None  # Only ever from the user's table or the case's name, so it may be written out.
     status: Literal["positive", "negative"] | None = None
     cohort: str | None = None
     site: str | None = None

@@ -61,9 +61,18 @@ def resolve_path(text: str, folder: Path) -> Path:
 
 
 def read_cases(
-    table: Table, options: ReadOptions, *, needs: Needs, date_order: DateOrder | None = None, dated: bool = False
+    table: Table,
+    options: ReadOptions,
+    *,
+    needs: Needs,
+    date_order: DateOrder | None = None,
+    dated: bool = False,
+    nested: bool = False,
 ) -> Found:
-    """Return the table's cases in its order. Dates that cannot be read are a note, unless the caller is `dated`."""
+    """Return the table's cases in its order. Dates that cannot be read are a note, unless the caller is `dated`.
+
+    If `nested`, a case's name may have folders, as in `class/name`.
+    """
     table.require_unique("case")
     images = channel_columns(table)
     if not images and needs != "masks":
@@ -74,7 +83,7 @@ def read_cases(
     if needs != "images" and not table.find("status"):
         table.require("mask")
     dates, notes = _dates(table, date_order, dated)
-    opener = _Opener(table, options, tuple(images), needs)
+    opener = _Opener(table, options, tuple(images), needs, nested)
     outcomes = [opener.open(index, case) for index, case in enumerate(_described(table, images, dates, needs))]
     return agree_on_labels(Found.of(outcomes, notes))
 
@@ -88,6 +97,12 @@ def describe_cases(found: Found, table: Table, *, date_order: DateOrder | None, 
     if others := len(rows.keys() - {case.name for case in cases} - {failure.case for failure in found.failures}):
         notes += (f"{table.path} lists {others} more case(s) than the folders hold. To use them, give the table.",)
     return Found(cases, found.failures, found.notes + notes)
+
+
+def describe_rows(table: Table, *, date_order: DateOrder | None, dated: bool) -> list[Case]:
+    """Return what each row says about its case, with no status read and no file opened."""
+    table.require_unique("case")
+    return _described(table, channel_columns(table), _dates(table, date_order, dated)[0], "images")
 
 
 def listed_cases(table: Table) -> list[Case]:
@@ -140,12 +155,14 @@ class _Opener:
     options: ReadOptions
     image_columns: tuple[str, ...]
     needs: Needs
+    nested: bool
 
     def open(self, index: int, case: Case) -> Case | Failure:
         return attempt(case.name or f"line {self.table.lines[index]}", lambda: self._opened(index, case))
 
     def _opened(self, index: int, case: Case) -> Case:
-        if not case.name or _UNSAFE_NAME.search(case.name) or len(case.name.encode()) > _MOST_NAME_BYTES:
+        parts = case.name.split("/") if self.nested else [case.name]
+        if any(not part or _UNSAFE_NAME.search(part) or len(part.encode()) > _MOST_NAME_BYTES for part in parts):
             raise NnsegError(
                 f"{self.table.place(index)}: the case's name is blank, or cannot name a file. "
                 'Give it a short name, with no dot in front and none of \\ / : * ? " < > |.'

@@ -1,9 +1,10 @@
 """Finding the cases that come from one patient."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, Generic, TypeVar
 
 from nnseg.datasets.case import Case
 from nnseg.datasets.cohorts import TRAIN, VALIDATION
@@ -12,6 +13,27 @@ from nnseg.runtime.errors import NnsegError, list_some
 BY_COLUMN: Final = "the table's patient column"
 BY_TAGS: Final = "DICOM patient tags"
 BY_VOXELS: Final = "equal voxels"
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Groups(Generic[Key]):
+    """Disjoint sets, which start with one key each."""
+
+    def __init__(self, keys: Iterable[Key]) -> None:
+        self._members = {key: [key] for key in keys}
+
+    def join(self, one: Key, other: Key, *, most: float = math.inf) -> None:
+        """Make one set of the two, unless it would have more than `most` members."""
+        smaller, larger = sorted((self._members[one], self._members[other]), key=len)
+        if smaller is not larger and len(smaller) + len(larger) <= most:
+            larger.extend(smaller)
+            self._members.update(dict.fromkeys(smaller, larger))
+
+    def numbers(self) -> dict[Key, int]:
+        """Number the sets from 1, in the keys' order."""
+        numbers: dict[int, int] = {}
+        return {key: numbers.setdefault(id(group), len(numbers) + 1) for key, group in self._members.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,20 +57,23 @@ def group_patients(cases: Sequence[Case], voxel_hashes: Mapping[str, str]) -> Pa
         identified += bool(identities)
         for key in [*identities, (BY_VOXELS, voxel_hashes[case.name])]:
             sharing[key].append(case.name)
-    members = {case.name: [case.name] for case in cases}
+    groups = Groups(case.name for case in cases)
     links = defaultdict(list)
     for (evidence, _), names in sharing.items():
         if len(names) > 1:
             links[evidence].append(tuple(names))
         for name in names[1:]:
-            _join(members, names[0], name)
-    numbers: dict[int, int] = {}
+            groups.join(names[0], name)
     return Patients(
-        {name: numbers.setdefault(id(group), len(numbers) + 1) for name, group in members.items()},
+        groups.numbers(),
         {evidence: tuple(sets) for evidence, sets in links.items()},
         identified,
         tuple(case.name for case in cases if case.patient and _tags(case) & placeholders),
     )
+
+
+def is_identified(case: Case) -> bool:
+    return bool(case.patient or _tags(case))
 
 
 def _tags(case: Case) -> set[str]:
@@ -59,13 +84,6 @@ def _placeholder_tags(cases: Sequence[Case]) -> set[str]:
     """Some anonymisers give everyone one ID. Two patients with one ID are more likely a slip in the table."""
     pairs = {(key, case.patient.casefold()) for case in cases if case.patient for key in _tags(case)}
     return {key for key, patient_count in Counter(key for key, _ in pairs).items() if patient_count > 2}
-
-
-def _join(members: dict[str, list[str]], one: str, other: str) -> None:
-    smaller, larger = sorted((members[one], members[other]), key=len)
-    if smaller is not larger:
-        larger.extend(smaller)
-        members.update(dict.fromkeys(smaller, larger))
 
 
 def require_no_leak(cases: Sequence[Case], patients: Patients) -> None:

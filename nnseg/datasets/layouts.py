@@ -16,7 +16,7 @@ from nnseg.datasets.finding import case_name, find_images, find_masks
 from nnseg.datasets.labels import Label
 from nnseg.datasets.nesting import named_after_series
 from nnseg.datasets.numbering import agree_on_labels
-from nnseg.datasets.table import is_table, read_table
+from nnseg.datasets.table import Table, is_table, read_table
 from nnseg.imaging.opening import open_images, open_mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.runtime.errors import Failure, NnsegError, list_some
@@ -55,12 +55,16 @@ def open_dataset(
         dataset = Dataset(path, TABLE_LAYOUT, found, names if any(names) else ())
     else:
         dataset = _open_folder(path.parent if path.name == "dataset.json" else path, options)
-        # Folds that ignored a table of patients lying right beside the folders would leak.
-        if beside := [dataset.path / name for name in _TABLES_BESIDE if (dataset.path / name).is_file()]:
-            table = read_table(beside[0], needed=["case"])
-            dataset = replace(dataset, found=describe_cases(dataset.found, table, date_order=date_order, dated=dated))
+        if beside := table_beside(dataset.path):
+            dataset = replace(dataset, found=describe_cases(dataset.found, beside, date_order=date_order, dated=dated))
     cases = tuple(sorted(dataset.found.cases, key=lambda case: case.name))
     return replace(dataset, found=replace(dataset.found, cases=cases))
+
+
+def table_beside(folder: Path) -> Table | None:
+    """Folds that ignored a table of patients lying right beside the folders would leak."""
+    present = [folder / name for name in _TABLES_BESIDE if (folder / name).is_file()]
+    return read_table(present[0], needed=["case"]) if present else None
 
 
 def mask_folders(path: Path) -> list[Path]:
@@ -122,7 +126,8 @@ def _the_folders(folder: Path) -> tuple[Path, Path]:
         hint = f" If {list_some(tables, most=3)} is a case table, give that file." if tables else ""
         raise NnsegError(
             f"{folder}: it is no data set. Give a folder with images/ and masks/, an nnU-Net or Decathlon folder "
-            f"with imagesTr/ and labelsTr/, or a case table (CSV or XLSX).{hint}"
+            "with imagesTr/ and labelsTr/, a folder with a sub-folder of pictures for each of two or more classes, "
+            f"or a case table (CSV or XLSX).{hint}"
         )
     if len(masks) > 1 and masks[0].name.lower() == "masks":
         raise NnsegError(f"{folder}: it has both {masks[0].name}/ and {masks[1].name}/. Rename the one not to use.")

@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from nnseg.datasets.case import Case, Found
 from nnseg.datasets.cells import DateOrder
+from nnseg.datasets.classes import holds_classes, open_classes
 from nnseg.datasets.cohorts import CohortRule, assign_cohorts, is_test
 from nnseg.datasets.layouts import Dataset, mask_folders, open_dataset
 from nnseg.imaging.options import ReadOptions
@@ -16,6 +17,8 @@ from nnseg.runtime.hashing import hash_files, hash_text
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress
 from nnseg.runtime.stored import Stored, Value
+
+TaskName = Literal["segmentation", "classification"]
 
 
 class Origin(Value):
@@ -27,14 +30,19 @@ class Origin(Value):
     cohorts: CohortRule
     date_order: DateOrder | None
     ignore_label: int | None = None  # Outranks the data set's own.
+    task: TaskName = "segmentation"
 
     def locate(self, project: Path) -> Path:
         beside = Path(os.path.normpath(project.resolve() / self.relative_path))
-        is_there = beside.is_file() or mask_folders(beside) or (beside / "dataset.json").is_file()
-        return beside if is_there else Path(self.absolute_path)
+        if beside == Path(self.absolute_path) or beside.is_file():
+            return beside
+        if self.task == "classification":
+            return beside if holds_classes(beside) else Path(self.absolute_path)
+        return beside if mask_folders(beside) or (beside / "dataset.json").is_file() else Path(self.absolute_path)
 
     def open(self, path: Path) -> Dataset:
-        dataset = open_dataset(path, self.reading, date_order=self.date_order, dated=bool(self.cohorts.test_from))
+        opener = open_classes if self.task == "classification" else open_dataset
+        dataset = opener(path, self.reading, date_order=self.date_order, dated=bool(self.cohorts.test_from))
         ignored = self.ignore_label or dataset.ignore_label
         labels = tuple(label for label in dataset.labels if label.covered != (ignored,))
         if regions := [label.name for label in labels if ignored in (label.value, *label.region)]:
@@ -53,15 +61,17 @@ def relative_path(dataset: Path, project: Path) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Hashes:
-    content: str  # Of all that decides the voxels of a case's image and mask.
+    content: str  # Of all that decides the voxels of a case's image and mask, or its picture and class.
     state: str  # Of all that planning used: the content, and what the table says.
 
 
 class CaseRecord(Value):
     cohort: str
     patient_number: int
-    label_voxels: dict[int, int]
+    label_voxels: dict[int, int] = {}  # noqa: RUF012 - pydantic copies it.
     state: str
+    class_name: str | None = None
+    group_number: int | None = None  # Also joins pictures that only look like one patient's.
 
 
 class Inventory(Stored):
@@ -106,5 +116,5 @@ def _hash_case(case: Case) -> tuple[str, Hashes]:
     # Only options that were set count, so that a new option in a later release changes no hash.
     chosen = [f"{name}={value}" for name, value in asdict(case.channels[0].options).items() if value]
     numbers = getattr(case.mask, "numbers", None) or {}  # The other cases' structures can change them.
-    content = hash_text(hash_files(case.files), *chosen, *map(str, numbers.items()))
+    content = hash_text(hash_files(case.files), *chosen, *map(str, numbers.items()), *filter(None, [case.class_name]))
     return case.name, Hashes(content, hash_text(content, case.patient or "", case.cohort or "", case.status or ""))

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
-from nnseg.datasets.cohorts import TRAIN, VALIDATION, is_test
+from nnseg.datasets.cohorts import TRAIN, is_test
 from nnseg.datasets.folds import Member, Split, make_folds
 from nnseg.datasets.grouping import Patients, group_patients, require_no_leak
 from nnseg.datasets.labels import Label
@@ -18,6 +17,7 @@ from nnseg.plans.fingerprint import Fingerprint, quantiles_per_case, take_finger
 from nnseg.plans.modality import Modality, choose_modalities
 from nnseg.plans.pictures import channel_names, describe_pictures, with_channels
 from nnseg.plans.plan import Pictures
+from nnseg.plans.splits import Folds, cohort_split
 from nnseg.plans.survey import Survey, survey_case
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.parallel import run_cases
@@ -102,24 +102,9 @@ def refusal(dataset: Dataset, problems: Sequence[str], failures: Sequence[Failur
     return NnsegError("\n- ".join([f"{dataset.path}: it cannot be planned.", *lines]))
 
 
-@dataclass(frozen=True, slots=True)
-class Folds:
-    """`how` says where the splits come from, and `caveats` what they cannot measure."""
-
-    splits: tuple[Split, ...]
-    how: str
-    caveats: tuple[str, ...]
-
-
 def choose_folds(examined: Examined, *, count: int, seed: int) -> Folds:
-    cohorts = {
-        name: tuple(each.name for each in examined.training if each.case.cohort == name) for name in (TRAIN, VALIDATION)
-    }
-    if cohorts[VALIDATION]:
-        splits: tuple[Split, ...] = (Split(cohorts[TRAIN], cohorts[VALIDATION]),)
-        return Folds(
-            splits, "There is one split, as the table's cohort column gives it.", tuple(_caveats(examined, splits))
-        )
+    if split := cohort_split([survey.case for survey in examined.training]):
+        return Folds((split,), "There is one split, as the table's cohort column gives it.")
     numbers = examined.patients.numbers
     members = [
         Member(name=each.name, patient=numbers[each.name], labels=tuple(each.label_voxels), site=each.case.site)
@@ -133,18 +118,10 @@ def choose_folds(examined: Examined, *, count: int, seed: int) -> Folds:
         return Folds((), "There are no folds.", (caveat,))
     fewer = f"Only {len(splits)} patients have a label, so there are {len(splits)} folds instead of {count}."
     how = f"The {len(splits)} folds keep each patient on one side, and are balanced for positives, labels and sites."
-    return Folds(splits, how, ((fewer,) if len(splits) < count else ()) + tuple(_caveats(examined, splits)))
+    return Folds(splits, how, (fewer,) if len(splits) < count else ())
 
 
-def given_folds(examined: Examined, splits: tuple[Split, ...], path: Path) -> Folds:
-    used = {name for split in splits for name in split.train + split.val}
-    unused = [survey.name for survey in examined.training if survey.name not in used]
-    caveats = (f"{path} leaves out {list_some(unused)}. Delete it and plan again for new folds.",) if unused else ()
-    how = f"The folds are your own, from {path.name}, checked for leaks."
-    return Folds(splits, how, caveats + tuple(_caveats(examined, splits)))
-
-
-def _caveats(examined: Examined, splits: Sequence[Split]) -> Iterator[str]:
+def fold_caveats(examined: Examined, splits: Sequence[Split]) -> Iterator[str]:
     negatives = {survey.name for survey in examined.training if not survey.is_positive}
     patient_count = len({examined.patients.numbers[name] for name in negatives})
     without = [fold for fold, split in enumerate(splits) if negatives.isdisjoint(split.val)]

@@ -9,8 +9,9 @@ from nnseg.datasets.case import Case
 from nnseg.datasets.cohorts import is_test
 from nnseg.datasets.colouring import with_palette
 from nnseg.datasets.folds import Split
+from nnseg.imaging.palette import Palette
 from nnseg.plans.fingerprint import Fingerprint
-from nnseg.plans.inventory import Inventory, hash_cases
+from nnseg.plans.inventory import Inventory, TaskName, hash_cases
 from nnseg.plans.plan import Plan
 from nnseg.plans.splits import checked_splits, read_splits
 from nnseg.runtime.errors import NnsegError
@@ -30,7 +31,7 @@ class DatasetChangedError(NnsegError):
 @dataclass(frozen=True, slots=True)
 class PlannedCase:
     case: Case
-    content_hash: str  # Changes with the image, the mask or the way they are read.
+    content_hash: str  # Changes with the image, the mask, the class or the way they are read.
     label_voxels: Mapping[int, int]  # On the scan's own grid.
     patient_number: int  # Equal for one patient's cases, however that is known.
 
@@ -56,28 +57,46 @@ class Project:
     @classmethod
     def open(cls, folder: str | Path) -> Self:
         folder = Path(folder)
-        if not (folder / PLAN_FILE).is_file():
-            raise NnsegError(f"{folder}: it has no {PLAN_FILE}. Make it with `nnseg plan DATASET -o PROJECT`.")
-        inventory = Inventory.load(folder / INVENTORY_FILE)
-        splits = checked_splits(read_splits(folder / SPLITS_FILE), inventory, folder / SPLITS_FILE)
+        splits, inventory = open_folds(folder)
         return cls(
             folder, Plan.load(folder / PLAN_FILE), Fingerprint.load(folder / FINGERPRINT_FILE), splits, inventory
         )
 
     def read_cases(self, on_progress: OnProgress = ignore_progress) -> tuple[PlannedCase, ...]:
         """Return the training and validation cases by name, or raise DatasetChangedError."""
-        path = self.inventory.origin.locate(self.folder)
-        again = "Run `nnseg plan` again."
-        if not path.exists():
-            raise DatasetChangedError(f"{path}: the data set that was planned is no longer here. {again}")
-        dataset = self.inventory.origin.open(path)
-        hashes = hash_cases(dataset.found, on_progress)
-        if changes := self.inventory.changes(dataset, hashes):
-            raise DatasetChangedError(f"{path}: it has changed since it was planned ({'; '.join(changes)}). {again}")
         pictures = self.plan.data.pictures
-        found = with_palette(dataset.found, lambda: pictures.palette) if pictures else dataset.found
-        return tuple(
-            PlannedCase(case, hashes[case.name].content, record.label_voxels, record.patient_number)
-            for case in found.cases
-            if (record := self.inventory.cases.get(case.name)) and not is_test(case.cohort)
-        )
+        return read_planned_cases(self.folder, self.inventory, on_progress, pictures.palette if pictures else None)
+
+
+def project_task(folder: Path) -> TaskName:
+    return _open_inventory(folder).origin.task
+
+
+def open_folds(folder: Path) -> tuple[tuple[Split, ...], Inventory]:
+    inventory = _open_inventory(folder)
+    return checked_splits(read_splits(folder / SPLITS_FILE), inventory, folder / SPLITS_FILE), inventory
+
+
+def read_planned_cases(
+    folder: Path, inventory: Inventory, on_progress: OnProgress, palette: Palette | None = None
+) -> tuple[PlannedCase, ...]:
+    path = inventory.origin.locate(folder)
+    again = "Run `nnseg plan` again."
+    if not path.exists():
+        raise DatasetChangedError(f"{path}: the data set that was planned is no longer here. {again}")
+    dataset = inventory.origin.open(path)
+    hashes = hash_cases(dataset.found, on_progress)
+    if changes := inventory.changes(dataset, hashes):
+        raise DatasetChangedError(f"{path}: it has changed since it was planned ({'; '.join(changes)}). {again}")
+    found = dataset.found if palette is None else with_palette(dataset.found, lambda: palette)
+    return tuple(
+        PlannedCase(case, hashes[case.name].content, record.label_voxels, record.group_number or record.patient_number)
+        for case in found.cases
+        if (record := inventory.cases.get(case.name)) and not is_test(case.cohort)
+    )
+
+
+def _open_inventory(folder: Path) -> Inventory:
+    if not (folder / PLAN_FILE).is_file():
+        raise NnsegError(f"{folder}: it has no {PLAN_FILE}. Make it with `nnseg plan DATASET -o PROJECT`.")
+    return Inventory.load(folder / INVENTORY_FILE)

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from nnseg.datasets.cohorts import is_test
+from nnseg.datasets.case import Case
+from nnseg.datasets.cohorts import TRAIN, VALIDATION, is_test
 from nnseg.datasets.folds import Split
 from nnseg.plans.inventory import Inventory
 from nnseg.runtime.errors import NnsegError, list_some
@@ -16,6 +17,21 @@ from nnseg.runtime.hashing import hash_text
 from nnseg.runtime.stored import describe_invalid, read_json
 
 _CURE = "Correct it, or delete it and run `nnseg plan` again for new folds."
+
+
+@dataclass(frozen=True, slots=True)
+class Folds:
+    """`how` says where the splits come from, and `caveats` what they cannot measure."""
+
+    splits: tuple[Split, ...]
+    how: str
+    caveats: tuple[str, ...] = ()
+
+
+def cohort_split(cases: Sequence[Case]) -> Split | None:
+    """Return the one split that a validation cohort gives, if there is one."""
+    train, val = (tuple(case.name for case in cases if case.cohort == name) for name in (TRAIN, VALIDATION))
+    return Split(train, val) if val else None
 
 
 def write_splits(path: Path, splits: Sequence[Split]) -> None:
@@ -65,6 +81,6 @@ def _faults(split: Split, inventory: Inventory) -> list[str]:
     faults = [f"{fault}: {list_some(cases)}" for fault, cases in listed.items() if cases]
     if len(set(split.train)) < len(split.train) or len(set(split.val)) < len(split.val):
         faults.append("lists a case twice")
-    if not any(known[name].label_voxels for name in train):
+    if not any(known[name].label_voxels or known[name].class_name for name in train):
         faults.append("trains on no case that has a label")
     return faults if split.val else [*faults, "validates on no case"]

@@ -15,8 +15,10 @@ from nnseg.imaging.units import Units
 from nnseg.plans.audit import format_sizes
 from nnseg.plans.explaining import explain_plan
 from nnseg.plans.plan import Plan
-from nnseg.plans.planning import Examined, Folds
+from nnseg.plans.planning import Examined
+from nnseg.plans.splits import Folds
 from nnseg.plans.survey import Survey, read_labelled
+from nnseg.reports.auditing import audit_blocks, described_case
 from nnseg.reports.charts import as_picture, chart
 from nnseg.reports.overlays import OUTLINES, overlay
 from nnseg.reports.page import Block, Gallery, Items, Picture, Section, Table, Text, write_page
@@ -154,20 +156,11 @@ def _gallery(examined: Examined, surveys: Sequence[Survey]) -> Gallery:
 
 
 def _audit(examined: Examined) -> Section:
-    blocks: list[Block] = [Text(note, is_caveat=True) for note in examined.dataset.found.notes]
-    if examined.failures:
-        blocks.append(
-            Text(f"{len(examined.failures)} case(s) are left out. Correct them and plan again.", is_caveat=True)
-        )
-        blocks.append(Table("Left out", [{"case": each.case, "why": each.message} for each in examined.failures]))
-    if not examined.findings:
-        sought = "duplicates, outlying spacing or intensity, rare labels and masks off their image"
-        return Section("Audit", [*blocks, Text(f"The usable cases were checked for {sought}. None was found.")])
-    rows = [{"finding": each.kind, "detail": each.detail, "cases": ", ".join(each.cases)} for each in examined.findings]
+    sought = "duplicates, outlying spacing or intensity, rare labels and masks off their image"
+    blocks = audit_blocks(examined.dataset.found.notes, examined.failures, examined.findings, sought)
     first_of_kind = {each.kind: each.cases[0] for each in reversed(examined.findings) if each.cases}
     flagged = [survey for survey in examined.training if survey.name in first_of_kind.values()]
-    blocks.append(Table("Worth a look. These cases are still used.", rows, most_rows=len(rows)))
-    return Section("Audit", [*blocks, _gallery(examined, flagged[:_FLAGGED_SHOWN])])
+    return Section("Audit", [*blocks, _gallery(examined, flagged[:_FLAGGED_SHOWN])] if flagged else blocks)
 
 
 def _folds(examined: Examined, folds: Folds) -> Section:
@@ -213,14 +206,9 @@ def _cases(examined: Examined, folds: Folds) -> list[Row]:
     fold_of = {name: fold for fold, split in enumerate(folds.splits) for name in split.val}
     rows = []
     for survey in examined.surveys:
-        case = survey.case
-        told = {"patient": case.patient, "site": case.site, "date": case.date, "group": case.group}
-        row: dict[str, object] = {"case": case.name, "cohort": case.cohort, "fold": fold_of.get(case.name)}
-        row |= {name: str(value) for name, value in told.items() if value}
-        if examined.pictures:
-            row["pixels"] = format_sizes(survey.shape[:0:-1])
-        else:
-            row |= {"voxels": format_sizes(survey.shape[::-1]), "spacing (mm)": format_sizes(survey.spacing_mm[::-1])}
-        row[examined.units.say("labelled (mm³)")] = _volume_mm3(survey) if case.mask else None
-        rows.append(row | {name: text for name, text in case.columns.items() if name not in row})
-    return list(rows)
+        sizes: dict[str, object] = {"pixels": format_sizes(survey.shape[:0:-1])}
+        if not examined.pictures:
+            sizes = {"voxels": format_sizes(survey.shape[::-1]), "spacing (mm)": format_sizes(survey.spacing_mm[::-1])}
+        sizes[examined.units.say("labelled (mm³)")] = _volume_mm3(survey) if survey.case.mask else None
+        rows.append(described_case(survey.case, fold_of.get(survey.name), sizes))
+    return rows

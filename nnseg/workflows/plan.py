@@ -2,33 +2,53 @@
 
 import datetime
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from nnseg.datasets.cells import DateOrder
+from nnseg.datasets.classes import holds_classes
 from nnseg.datasets.cohorts import TRAIN, CohortRule, parse_cut_off
-from nnseg.datasets.folds import Split
+from nnseg.datasets.layouts import Dataset
+from nnseg.datasets.squares import LEAST_SIDE_PX, MOST_SIDE_PX
+from nnseg.imaging.grouping import grouped
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
+from nnseg.plans import planning
 from nnseg.plans.audit import Finding
-from nnseg.plans.inventory import CaseRecord, Hashes, Inventory, Origin, hash_cases, hash_declaration, relative_path
+from nnseg.plans.classes import folding
+from nnseg.plans.classes.audit import audit_classes
+from nnseg.plans.classes.choosing import make_class_plan, take_class_fingerprint
+from nnseg.plans.classes.examining import examine_classes
+from nnseg.plans.classes.grouping import GroupBy
+from nnseg.plans.classes.plan import ClassProject
+from nnseg.plans.inventory import (
+    CaseRecord,
+    Hashes,
+    Inventory,
+    Origin,
+    TaskName,
+    hash_cases,
+    hash_declaration,
+    relative_path,
+)
 from nnseg.plans.modality import parse_modalities
 from nnseg.plans.planner import start_planner
-from nnseg.plans.planning import Examined, Folds, choose_folds, examine, given_folds, refusal
-from nnseg.plans.presets import PresetName, choose_preset
-from nnseg.plans.project import FINGERPRINT_FILE, INVENTORY_FILE, PLAN_FILE, REPORT_FILE, SPLITS_FILE, Project
-from nnseg.plans.splits import checked_splits, hash_splits, read_splits, write_splits
+from nnseg.plans.presets import Preset, PresetName, choose_preset
+from nnseg.plans.project import REPORT_FILE, Project
+from nnseg.plans.splits import Folds, hash_splits
+from nnseg.plans.writing import write_project
 from nnseg.runtime.errors import Failure, NnsegError, list_some
-from nnseg.runtime.files import exclusive_folder
 from nnseg.runtime.progress import OnProgress, ignore_progress
+from nnseg.workflows.options import refuse_options
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
 class Planned:
-    project: Project
+    project: Project | ClassProject
     report: Path
     findings: tuple[Finding, ...]
     notes: tuple[str, ...]
@@ -39,6 +59,7 @@ def plan(
     dataset: str | Path,
     output: str | Path,
     *,
+    task: TaskName | None = None,
     modality: str | Sequence[str] | None = None,
     folds: int = 5,
     test_sites: Sequence[str] = (),
@@ -48,13 +69,15 @@ def plan(
     ignore_label: int | None = None,
     preset: PresetName = "default",
     gpu_memory_gb: float | None = None,
+    group_by: GroupBy = "auto",
+    size_px: int | None = None,
     options: ReadOptions = DEFAULT_READING,
     on_progress: OnProgress = ignore_progress,
 ) -> Planned:
     """Audit `dataset`, and write its fingerprint, plan, folds and page into `output`.
 
     A case that cannot be used is left out and returned in `failures`. If the data set as a whole cannot be used,
-    NnsegError lists all its problems and nothing is written.
+    NnsegError lists all its problems and nothing is written. Without a `task`, the data set's layout decides it.
     """
     path, folder, modalities = Path(dataset), Path(output), parse_modalities(modality)
     sizing = choose_preset(preset, gpu_memory_gb)
@@ -62,6 +85,15 @@ def plan(
         raise NnsegError(f"--folds is {folds}. Give 2 or more; `nnseg train --fold all` trains on every case.")
     if ignore_label is not None and ignore_label < 1:
         raise NnsegError(f"--ignore-label is {ignore_label}. Give a label above 0, which is the background.")
+    if size_px is not None and not LEAST_SIDE_PX <= size_px <= MOST_SIDE_PX:
+        raise NnsegError(f"--size is {size_px}. Give a number of pixels from {LEAST_SIDE_PX} to {MOST_SIDE_PX}.")
+    task = task or ("classification" if holds_classes(path, options) else "segmentation")
+    given = {
+        "classification": {"--modality": modality, "--ignore-label": ignore_label, "--gpu-memory": gpu_memory_gb}
+        | {"--preset": preset != "default"},
+        "segmentation": {"--group-by": group_by != "auto", "--size": size_px},
+    }
+    refuse_options(f"{path}: it is planned for {task}", given[task])
     sites = (test_sites,) if isinstance(test_sites, str) else tuple(test_sites)
     whole_path = path.parent.resolve() / path.name
     origin = Origin(
@@ -71,13 +103,41 @@ def plan(
         cohorts=CohortRule(test_sites=sites, test_from=parse_cut_off(test_from, date_order)),
         date_order=date_order,
         ignore_label=ignore_label,
+        task=task,
     )
+    request = _Request(path, folder, origin, folds, seed, on_progress)
+    if task == "classification":
+        return _plan_classification(request, group_by, size_px)
+    return _plan_segmentation(request, modalities, sizing)
+
+
+@dataclass(frozen=True, slots=True)
+class _Request:
+    path: Path
+    folder: Path
+    origin: Origin
+    fold_count: int
+    seed: int
+    on_progress: OnProgress
+
+    def inventory(
+        self, dataset: Dataset, hashes: Mapping[str, Hashes], records: dict[str, CaseRecord], own: Folds
+    ) -> Inventory:
+        return Inventory(
+            origin=self.origin,
+            declaration=hash_declaration(dataset),
+            cases=records,
+            left_out={name: hashes[name].state for name in sorted(hashes.keys() - records.keys())},
+            own_splits=hash_splits(own.splits),
+        )
+
+
+def _plan_segmentation(request: _Request, modalities: Sequence[str], sizing: Preset) -> Planned:
     with start_planner() as planner:
-        opened = origin.open(path)
-        hashes = hash_cases(opened.found, on_progress)
-        examined = examine(opened, modalities=modalities, on_progress=on_progress)
-        own = choose_folds(examined, count=folds, seed=seed)
-        inventory = _inventory(examined, origin, hashes, own.splits)
+        opened = request.origin.open(request.path)
+        hashes = hash_cases(opened.found, request.on_progress)
+        examined = planning.examine(opened, modalities=modalities, on_progress=request.on_progress)
+        own = planning.choose_folds(examined, count=request.fold_count, seed=request.seed)
         from nnseg.reports.planning import data_sections, write_plan_page  # While the planner is still starting.
 
         sections = data_sections(examined)
@@ -89,31 +149,6 @@ def plan(
             preset=sizing,
             pictures=examined.pictures,
         )
-    with exclusive_folder(folder):
-        chosen = _checked_folds(examined, own, inventory, folder)
-        # The plan goes first and comes last, so that a run that is killed leaves no project that looks whole.
-        (folder / PLAN_FILE).unlink(missing_ok=True)
-        _write_cases(folder, inventory, own.splits if chosen is own else None)
-        examined.fingerprint.save(folder / FINGERPRINT_FILE)
-        write_plan_page(folder / REPORT_FILE, examined, sections, chosen, made, gpu_memory_gb=sizing.gpu_memory_gb)
-        made.save(folder / PLAN_FILE)
-    _log(examined, chosen)
-    project = Project(folder, made, examined.fingerprint, chosen.splits, inventory)
-    return Planned(
-        project, folder / REPORT_FILE, examined.findings, opened.found.notes + chosen.caveats, examined.failures
-    )
-
-
-def _write_cases(folder: Path, inventory: Inventory, splits: Sequence[Split] | None) -> None:
-    """Older splits go before the inventory that knows them does, or they would pass for the user's."""
-    if splits is not None:
-        (folder / SPLITS_FILE).unlink(missing_ok=True)
-    inventory.save(folder / INVENTORY_FILE)
-    if splits is not None:
-        write_splits(folder / SPLITS_FILE, splits)
-
-
-def _inventory(examined: Examined, origin: Origin, hashes: dict[str, Hashes], splits: Sequence[Split]) -> Inventory:
     records = {
         survey.name: CaseRecord(
             cohort=survey.case.cohort or TRAIN,
@@ -123,50 +158,72 @@ def _inventory(examined: Examined, origin: Origin, hashes: dict[str, Hashes], sp
         )
         for survey in examined.surveys
     }
-    return Inventory(
-        origin=origin,
-        declaration=hash_declaration(examined.dataset),
-        cases=records,
-        left_out={failure.case: hashes[failure.case].state for failure in examined.failures},
-        own_splits=hash_splits(splits),
+    inventory, memory_gb = request.inventory(opened, hashes, records, own), sizing.gpu_memory_gb
+    folds = write_project(
+        request.folder,
+        inventory,
+        examined.fingerprint,
+        made,
+        own=own,
+        caveats=partial(planning.fold_caveats, examined),
+        write_page=lambda page, folds: write_plan_page(page, examined, sections, folds, made, gpu_memory_gb=memory_gb),
+        refusal=lambda problem: planning.refusal(opened, [problem], examined.failures),
     )
+    facts = dict.fromkeys(f"Modality: {each.kind}, because {each.reason}." for each in examined.modalities)
+    colours = examined.pictures.palette.describe() if examined.pictures else ""
+    project = Project(request.folder, made, examined.fingerprint, folds.splits, inventory)
+    notes = opened.found.notes + folds.caveats
+    planned = Planned(project, request.folder / REPORT_FILE, examined.findings, notes, examined.failures)
+    return _logged(planned, [*facts, colours, folds.how])
 
 
-def _checked_folds(examined: Examined, own: Folds, inventory: Inventory, folder: Path) -> Folds:
-    """Return the user's folds if the project holds any that nnseg did not write, and otherwise `own`."""
-    path = folder / SPLITS_FILE
-    try:
-        if path.exists():
-            present = read_splits(path)
-            if hash_splits(present) not in (inventory.own_splits, _earlier_splits(folder)):
-                return given_folds(examined, checked_splits(present, inventory, path), path)
-        checked_splits(own.splits, inventory, examined.dataset.path)
-    except NnsegError as error:
-        raise refusal(examined.dataset, [str(error)], examined.failures) from None
-    return own
+def _plan_classification(request: _Request, group_by: GroupBy, size_px: int | None) -> Planned:
+    from nnseg.reports.class_planning import write_class_plan_page
+
+    opened = request.origin.open(request.path)
+    hashes = hash_cases(opened.found, request.on_progress)
+    examined = examine_classes(opened, group_by=group_by, size_px=size_px, on_progress=request.on_progress)
+    own = folding.choose_class_folds(examined, count=request.fold_count, seed=request.seed)
+    fingerprint, findings = take_class_fingerprint(examined), audit_classes(examined.training)
+    made = make_class_plan(examined, fingerprint)
+    records = {
+        case.name: CaseRecord(
+            cohort=case.cohort or TRAIN,
+            patient_number=examined.groups.patients.numbers[case.name],
+            state=hashes[case.name].state,
+            class_name=case.class_name,
+            group_number=examined.groups.numbers[case.name],
+        )
+        for case in examined.cases
+    }
+    inventory = request.inventory(opened, hashes, records, own)
+    folds = write_project(
+        request.folder,
+        inventory,
+        fingerprint,
+        made,
+        own=own,
+        caveats=partial(folding.fold_caveats, examined),
+        write_page=lambda page, folds: write_class_plan_page(page, examined, findings, folds, made, fingerprint),
+        refusal=lambda problem: planning.refusal(opened, [problem], examined.failures),
+    )
+    classes = list_some(f"{name} ({count})" for name, count in fingerprint.pictures_by_class.items())
+    project = ClassProject(request.folder, made, fingerprint, folds.splits, inventory)
+    planned = Planned(
+        project, request.folder / REPORT_FILE, findings, examined.notes + folds.caveats, examined.failures
+    )
+    return _logged(planned, [f"Classes: {classes}.", examined.grouping, folds.how])
 
 
-def _earlier_splits(folder: Path) -> str:
-    try:
-        return Inventory.load(folder / INVENTORY_FILE).own_splits
-    except NnsegError:
-        return ""
-
-
-def _log(examined: Examined, folds: Folds) -> None:
-    cohorts = Counter(survey.case.cohort for survey in examined.surveys)
+def _logged(planned: Planned, facts: Sequence[str]) -> Planned:
+    cohorts = Counter(record.cohort for record in planned.project.inventory.cases.values())
     logger.info("Cohorts: %s.", list_some(f"{count} in '{cohort}'" for cohort, count in cohorts.items()))
-    for kind, reason in dict.fromkeys((modality.kind, modality.reason) for modality in examined.modalities):
-        logger.info("Modality: %s, because %s.", kind, reason)
-    if examined.pictures and (colours := examined.pictures.palette.describe()):
-        logger.info("%s", colours)
-    logger.info("%s", folds.how)
-    for note in examined.dataset.found.notes + folds.caveats:
+    for fact in filter(None, facts):
+        logger.info("%s", fact)
+    for note in planned.notes:
         logger.warning("%s", note)
-    by_kind = defaultdict(list)
-    for finding in examined.findings:
-        by_kind[finding.kind].append(finding)
-    for kind, findings in by_kind.items():
+    for kind, findings in grouped(planned.findings, lambda finding: finding.kind).items():
         names = list_some(dict.fromkeys(name for finding in findings for name in finding.cases), most=5)
         detail = findings[0].detail if len(findings) == 1 else "See the report."
         logger.warning("%s: %s", kind, f"{names}. {detail}" if names else detail)
+    return planned
