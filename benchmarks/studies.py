@@ -1,16 +1,13 @@
-"""The demo on a fresh install, `compare` beside statsmodels, and the six-model study on two cohorts.
+"""The six-model detection study on two cohorts.
 
-python -m benchmarks.studies [demo] [compare] [synthetic] [nodules] [--output FOLDER] [--budget 3m]
+python -m benchmarks.studies [synthetic] [nodules] [--output FOLDER] [--budget 3m]
 """
 
 import argparse
 import csv
 import os
-import sys
 import tempfile
 from pathlib import Path
-
-import numpy as np
 
 from benchmarks.measuring import DATA, NNSEG, run_measured
 from nnseg.datasets.phantoms import READERS, write_cohort
@@ -32,39 +29,6 @@ modality = "CT"
 configs = ["2d", "3d_fullres"]
 networks = ["unet", "umamba-bot", "umamba-enc"]
 """
-_STATSMODELS = """
-import itertools, sys
-import pandas as pd
-from statsmodels.stats.contingency_tables import mcnemar
-from statsmodels.stats.inter_rater import cohens_kappa
-from statsmodels.stats.multitest import multipletests
-table = pd.read_csv(sys.argv[1], index_col="case")
-truth = table.pop("truth")
-count = lambda one, two: pd.crosstab(one, two).reindex(index=[0, 1], columns=[0, 1], fill_value=0).to_numpy()
-pairs = list(itertools.combinations(table, 2))
-for chosen in (truth >= 0, truth == 1, truth == 0):
-    right = table.eq(truth, axis=0)[chosen].astype(int)
-    print(multipletests([mcnemar(count(right[a], right[b])).pvalue for a, b in pairs], method="holm")[1])
-print([cohens_kappa(count(table[a], table[b])).kappa for a, b in pairs])
-"""
-
-
-def demo(folder: Path, budget: str) -> None:
-    with tempfile.TemporaryDirectory() as empty:
-        caches = {"NUMBA_CACHE_DIR": empty, "MPLCONFIGDIR": empty}
-        print(f"demo, with no kernel or font cached: {run_measured([*NNSEG, 'demo', '-o', folder], caches)}")
-
-
-def compare(folder: Path, budget: str) -> None:
-    random = np.random.default_rng(0)
-    for cases, readers in ((900, 4), (20_000, 20)):
-        truth = random.integers(2, size=cases)
-        calls = {f"reader_{number}": truth ^ (random.random(cases) < 0.1) for number in range(readers)}
-        columns = {"case": range(cases), "truth": truth} | calls
-        write_csv(folder / "calls.csv", ({name: column[at] for name, column in columns.items()} for at in range(cases)))
-        ours = run_measured([*NNSEG, "compare", folder / "calls.csv", "--truth", "truth", "-o", folder / "out"])
-        peer = run_measured([sys.executable, "-c", _STATSMODELS, folder / "calls.csv"])
-        print(f"compare, {cases:,} cases, {readers} readers: {ours}; pandas and statsmodels, with no report: {peer}")
 
 
 def synthetic(folder: Path, budget: str) -> None:
@@ -102,7 +66,7 @@ def _study(folder: Path, text: str, budget: str) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (demo, compare, synthetic, nodules)}
+    parts = {part.__name__: part for part in (synthetic, nodules)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--output", type=Path, help="keep the results here")

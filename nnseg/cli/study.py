@@ -9,7 +9,7 @@ from nnseg.cli.terminal import exit_status, say, showing_progress
 from nnseg.runtime.errors import NnsegError
 
 if TYPE_CHECKING:
-    from nnseg.studies.study import Study
+    from nnseg.studies.outcome import Study
 
 _Switch = Annotated[bool, Parameter(negative=())]
 
@@ -23,10 +23,10 @@ def study(
     steps: int | None = None,
     dry_run: _Switch = False,
     example: _Switch = False,
-    paper: Literal["esophageal", "glomeruli"] = "esophageal",
+    paper: Literal["esophageal", "glomeruli", "renal", "brain"] = "esophageal",
     device: str = "auto",
 ) -> int:
-    """Run a paper's whole protocol from one file: cohorts, training, tuning, tests, readers, radiomics and a report.
+    """Run a paper's whole protocol from one file: cohorts, training, tuning, tests and a report.
 
     The same command resumes, and redoes only what has become outdated.
 
@@ -47,7 +47,8 @@ def study(
     example
         Write a paper's protocol to FILE, and stop.
     paper
-        The example to write: esophageal cancer in CT, or the convex hull on pictures of glomeruli.
+        The example to write: esophageal cancer in CT, the convex hull on pictures of glomeruli, or classifying
+        slices of renal CT or of brain MR.
     device
         auto, cpu, cuda, cuda:N or mps.
     """

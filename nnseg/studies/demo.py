@@ -9,7 +9,8 @@ from nnseg.runtime.files import exclusive_folder, write_text
 from nnseg.runtime.outputs import Outputs
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.studies.folder import StudyFolder
-from nnseg.studies.study import Study, example_text, study
+from nnseg.studies.outcome import Study
+from nnseg.studies.study import example_text, study
 
 logger = logging.getLogger(__name__)
 

@@ -1,10 +1,7 @@
-"""A study's TOML file. Its paths are relative to the file."""
+"""What a study's TOML file may say. Its paths are relative to the file."""
 
 import datetime
-import difflib
 import re
-import tomllib
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Self
@@ -13,8 +10,8 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PositiveFloat,
     StrictInt,
-    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -23,20 +20,24 @@ from pydantic import (
 from nnseg.datasets.case_table import resolve_path
 from nnseg.datasets.cells import DateOrder
 from nnseg.datasets.cohorts import CohortRule, parse_cut_off
+from nnseg.datasets.squares import LEAST_SIDE_PX, MOST_SIDE_PX
 from nnseg.evaluation.lesions import Per
 from nnseg.evaluation.settings import DEFAULT_METRICS, Metrics
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.radiomics.icc import DEFAULT_FORM, form_named
 from nnseg.radiomics.options import DEFAULT_FEATURES, FeatureOptions
 from nnseg.runtime.durations import parse_duration
-from nnseg.runtime.errors import NnsegError, list_some
+from nnseg.runtime.errors import list_some
 from nnseg.runtime.stored import Value
 from nnseg.studies.protocols import PROTOCOLS, Protocol, ProtocolName
 
 REFERENCE: Final = "reference"
 
 _FORMAT_VERSION: Final = 1
-_MOST_BYTES: Final = 1 << 20
+_OF_DETECTION: Final = {"masks", "selection", "readers", "radiomics", "metrics", "configs", "trained_folds"}
+_OF_SEGMENTATION: Final = {*_OF_DETECTION, "hull", "modality", "describe", "as_planned"}
+# By the section that makes a file another kind of study, the sections and keys that this kind has no use for.
+_UNUSED: Final = {"hull": _OF_DETECTION, "renal": {*_OF_SEGMENTATION, "brain"}, "brain": {*_OF_SEGMENTATION, "folds"}}
 _FOLDER_NAME: Final = re.compile(r"\w([\w .+()-]{0,58}[\w)+])?")
 
 
@@ -110,6 +111,42 @@ class Hull(Value):
     test_share: Annotated[float, Field(gt=0, lt=1)] = 0.3
 
 
+class Classes(Value):
+    """What the two classification studies share. `weights` and `substitutes` are by the name of a backbone."""
+
+    shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat]  # Training, validation and test.
+    size_px: Annotated[StrictInt, Field(ge=LEAST_SIDE_PX, le=MOST_SIDE_PX)] = 224
+    positive: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    weights: dict[str, Place] = Field(default_factory=dict)
+    substitute: bool = True
+    substitutes: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("shares")
+    @classmethod
+    def _of_one(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(share / sum(shares) for share in shares)
+
+
+class Renal(Classes):
+    """This section makes the file the renal study."""
+
+    shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.8, 0.1, 0.1)
+    threshold: Annotated[StrictInt, Field(ge=1, le=255)] | None = None
+    fused: tuple[str, str] = ("vgg19", "densenet121")
+    classifier: Literal["softmax", "naive-bayes", "decision-tree", "random-forest", "knn", "svm"] = "knn"
+
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _or_found(cls, threshold: object) -> object:
+        return None if threshold == "auto" else threshold
+
+
+class Brain(Classes):
+    """This section makes the file the brain study."""
+
+    shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.7, 0.15, 0.15)
+
+
 class Masks(Value):
     """The finished, unfiltered masks of one model."""
 
@@ -160,6 +197,8 @@ class Design(Value):
     training: Training | None = None
     masks: Annotated[tuple[Masks, ...], _Several] = ()
     hull: Hull | None = None
+    renal: Renal | None = None
+    brain: Brain | None = None
     selection: Selection = Selection()
     readers: Readers | None = None
     radiomics: Radiomics = Radiomics()
@@ -177,14 +216,17 @@ class Design(Value):
         return self
 
     @model_validator(mode="after")
-    def _suits_the_hull_study(self) -> Self:
-        if self.hull is None:
-            return self
-        given = {*self.model_fields_set, *(self.training.model_fields_set if self.training else ())}
-        unused = given & {"masks", "selection", "readers", "radiomics", "metrics", "configs", "trained_folds"}
-        if unused:
-            raise ValueError(f"the study of the [hull] section does not use {list_some(sorted(unused))}")
+    def _suits_its_kind(self) -> Self:
+        given = {key for part in (self, self.data, self.training) if part for key in part.model_fields_set}
+        for section, keys in _UNUSED.items():
+            if section in given and (unused := given & keys):
+                raise ValueError(f"the study of the [{section}] section does not use {list_some(sorted(unused))}")
         return self
+
+    @property
+    def kind(self) -> Literal["detection", "hulls", "renal", "brain"]:
+        """The folder of `nnseg.studies` whose `study.prepare` takes this file."""
+        return "hulls" if self.hull else "renal" if self.renal else "brain" if self.brain else "detection"
 
     @property
     def rules(self) -> Protocol:
@@ -195,50 +237,5 @@ class Design(Value):
     def inputs(self) -> list[Path]:
         tables = [self.readers.table] if self.readers and self.readers.table else []
         params = [Path(self.radiomics.features.params)] if self.radiomics.features.params else []
-        return [self.data.dataset, *(path for each in self.masks for path in each.path), *tables, *params]
-
-
-def read_design(path: Path, *, budget: str | None = None, steps: int | None = None) -> Design:
-    """Either of `budget` and `steps` replaces the length of training that the file gives."""
-    content = _read_toml(path)
-    if budget is not None or steps is not None:
-        if not isinstance(content.get("training"), dict):
-            raise NnsegError(
-                f"{path}: it has no [training] section for --budget or --steps to shorten. Leave them out."
-            )
-        content["training"] |= {"budget": budget, "steps": steps}
-    try:
-        return Design.model_validate(content, context={"folder": path.parent})
-    except ValidationError as error:
-        raise NnsegError(f"{path}: {'; '.join(map(_explained, error.errors()[:6]))}. Correct the file.") from None
-    except NnsegError as error:
-        raise NnsegError(f"{path}: {error}") from None
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    if not path.is_file() or path.stat().st_size > _MOST_BYTES:
-        raise NnsegError(f"{path}: there is no study file of at most 1 MB here. Add --example to write one.")
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise NnsegError(
-            f"{path}: it is not TOML in UTF-8 ({error}). Put text in straight quotation marks, and write paths with /."
-        ) from None
-
-
-def _explained(error: Mapping[str, Any]) -> str:
-    where = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
-    if error["type"] not in ("extra_forbidden", "unexpected_keyword_argument"):
-        cause = error["msg"].removeprefix("Value error, ").replace("Field required", "it is missing")
-        return f"{where}: {cause}" if where else cause
-    known = list(_keys(Design.model_json_schema()))
-    moved = [key for key in known if key.rpartition(".")[2] == error["loc"][-1]]
-    likely = moved or difflib.get_close_matches(where, known, n=1)
-    return f"{where} is no key of a study" + (f" (perhaps {likely[0]})" if likely else "")
-
-
-def _keys(schema: Mapping[str, Any], part: str | None = None, prefix: str = "") -> Iterator[str]:
-    for name, described in (schema["$defs"][part] if part else schema).get("properties", {}).items():
-        yield prefix + name
-        for inner in set(re.findall(r"#/\$defs/(\w+)", str(described))):
-            yield from _keys(schema, inner, f"{prefix}{name}.")
+        weights = classes.weights.values() if (classes := self.renal or self.brain) else ()
+        return [self.data.dataset, *(path for each in self.masks for path in each.path), *tables, *params, *weights]

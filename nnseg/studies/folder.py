@@ -1,6 +1,5 @@
 """What lies where in a study's output folder, and what a new run does with it."""
 
-import itertools
 import logging
 import shutil
 from collections.abc import Collection, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Final
 
 from nnseg.runtime.errors import NnsegError
+from nnseg.runtime.files import set_aside
 from nnseg.runtime.outputs import Outputs
 
 logger = logging.getLogger(__name__)
@@ -91,8 +91,5 @@ class StudyFolder:
     def set_aside(self, folder: Path) -> None:
         """Move outdated work to `superseded/`: it may have taken days."""
         stem = "-".join(folder.relative_to(self.path).parts[-2:])
-        places = (self.path / "superseded" / f"{stem}.{number}" for number in itertools.count(1))
-        place = next(each for each in places if not each.exists())
-        place.parent.mkdir(exist_ok=True)
-        folder.rename(place)
+        place = set_aside(folder, self.path / "superseded" / stem)
         logger.warning("%s is outdated, and is moved to %s.", folder, place)

@@ -35,9 +35,3 @@ PROTOCOLS: Final[Mapping[ProtocolName, Protocol]] = {
         leads_with_found_cases=True,
     ),
 }
-
-PAPER: Final = (
-    "“Comparative analysis of U-Mamba and no new U-Net for the detection and segmentation of esophageal cancer in "
-    "contrast-enhanced computed tomography images” (Quantitative Imaging in Medicine and Surgery, "
-    "doi:10.21037/qims-24-1116)"
-)

@@ -1,32 +1,20 @@
-"""Training a study's models, and predicting its test cohorts. Only this part of a study loads torch."""
+"""Training a study's models."""
 
 import itertools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
-from nnseg.datasets.case import Case, Found
-from nnseg.datasets.references import restricted
-from nnseg.imaging.sources import VolumeFile
 from nnseg.inference.card import Fold
 from nnseg.networks.catalogue import require_known_network
 from nnseg.networks.compute import choose_compute
-from nnseg.plans.plan import Configuration
-from nnseg.plans.project import Project
 from nnseg.runtime.durations import parse_duration
-from nnseg.runtime.errors import Failure, NnsegError
-from nnseg.runtime.progress import OnProgress
-from nnseg.studies.candidates import Candidate
+from nnseg.runtime.errors import NnsegError
 from nnseg.studies.design import Design, Training
-from nnseg.studies.enrolment import Enrolment
-from nnseg.studies.folder import StudyFolder
-from nnseg.tasks.segmentation.concluding import TrainedModel
+from nnseg.studies.outcome import Request
 from nnseg.tasks.segmentation.model_run import FinishedWeightsError
-from nnseg.tasks.segmentation.records import FoldRecord, ModelFolder
 from nnseg.trainers.recipe import find_recipe
-from nnseg.workflows.predict import predict
 from nnseg.workflows.train import Trained, train
 
 _TRAINING_SHARE: Final = 0.85  # Of a budget. The rest is kept for the test cohorts and the report.
@@ -47,27 +35,19 @@ _NETWORKS: Final = {
 
 
 @dataclass(frozen=True, slots=True)
-class TrainingRecord:
-    folder: Path
-    folds: Mapping[int, FoldRecord]
-    planned: Configuration
-
-    @property
-    def is_scaled(self) -> bool:
-        return self.first.setup.configuration != self.planned
-
-    @property
-    def first(self) -> FoldRecord:
-        return next(iter(self.folds.values()))
-
-
-@dataclass(frozen=True, slots=True)
 class Trainer:
-    design: Design
-    training: Training
-    folder: StudyFolder
-    device: str
-    on_progress: OnProgress
+    """Trains the segmentation models of a request."""
+
+    request: Request
+
+    @property
+    def design(self) -> Design:
+        return self.request.design
+
+    @property
+    def training(self) -> Training:
+        assert self.design.training
+        return self.design.training
 
     @property
     def recipe(self) -> str:
@@ -76,13 +56,13 @@ class Trainer:
     def check(self) -> list[str]:
         """Refuse unknown names before any work is done, and return the models' titles."""
         find_recipe(self.recipe)
-        choose_compute(self.device)
+        choose_compute(self.request.device)
         for network in self.training.networks:
             require_known_network(network)
         if unknown := [config for config in self.training.configs if config not in _CONFIG_TITLES]:
             raise NnsegError(f"There is no configuration '{unknown[0]}'. Choose among {', '.join(_CONFIG_TITLES)}.")
         variants = list(itertools.product(self.training.configs or ["3d_fullres"], self.training.networks))
-        titles = [_title(*variant) for variant in variants]
+        titles = [model_title(*variant) for variant in variants]
         own = {name.casefold() for name in (*titles, *(f"{one}-{two}-{self.recipe}" for one, two in variants))}
         given = [
             *(each.name for each in self.design.masks),
@@ -92,89 +72,44 @@ class Trainer:
             raise NnsegError(f"'{taken[0]}' is the name of a model that this study trains. Choose another.")
         return titles
 
-    def folds(self, project: Project) -> list[int]:
-        if not project.splits:
-            raise NnsegError(
-                f"{self.design.data.dataset}: too few patients have a label to validate on any. Add cases."
-            )
-        wanted = self.training.trained_folds or self.design.rules.trained_folds or range(len(project.splits))
-        if max(wanted) >= len(project.splits):
-            raise NnsegError(f"The plan has {len(project.splits)} fold(s), counted from 0. Correct trained_folds.")
-        return sorted(set(wanted))
-
-    def train(self, project: Project, *, begun_s: float) -> list[Candidate]:
-        """Return the models in the file's order. `begun_s` is the study's start on the monotonic clock."""
-        folds = self.folds(project)
-        validation = {name for fold in folds for name in project.splits[fold].val}
-        trained = self.run(folds, begun_s)
-        # A spent budget cuts validation short, and the second call finishes it.
-        if any(
-            not ModelFolder(model.folder).mask_path(name).exists() for model in trained.models for name in validation
-        ):
-            trained = self.run(folds, begun_s)
-        configs, networks = self.training.configs, self.training.networks
-        models = sorted(
-            # A cascade also trains its low-resolution stage, which competes only if it is asked for.
-            (model for model in trained.models if not configs or model.configuration in configs),
-            key=lambda model: (networks.index(model.network), configs.index(model.configuration) if configs else 0),
-        )
-        return [_candidate(model, project, folds, trained.failures) for model in models]
-
-    def predict(self, candidate: Candidate, record: TrainingRecord, enrolment: Enrolment) -> Found:
-        predicted = predict(
-            record.folder,
-            self.design.data.dataset,
-            self.folder.predictions(candidate.name),
-            scans=Found(restricted(enrolment.references.found, set(enrolment.test)).cases),
-            raw=True,
-            folds=list(record.folds),
-            device=self.device,
-            options=self.design.reading,
-            on_progress=self.on_progress,
-        )
-        cases = tuple(Case(name=name, mask=VolumeFile(path)) for name, path in predicted.masks.items())
-        return Found(cases, predicted.failures)
-
-    def run(self, folds: Sequence[Fold], begun_s: float) -> Trained:
-        """Train what is missing, and set aside what is outdated."""
+    def run(self, folds: Sequence[Fold]) -> Trained:
         training = self.training
-        while True:
-            try:
-                return train(
-                    self.folder.project,
-                    configs=training.configs,
-                    networks=training.networks,
-                    recipe=self.recipe,
-                    folds=folds,
-                    budget_s=_TRAINING_SHARE * parse_duration(training.budget) if training.budget else None,
-                    steps=training.steps,
-                    seed=training.seed,
-                    as_planned=training.as_planned,
-                    device=self.device,
-                    spent_s=time.monotonic() - begun_s,
-                    on_progress=self.on_progress,
-                )
-            except FinishedWeightsError as outdated:
-                self.folder.set_aside(outdated.folder)
+        return train_current(
+            self.request,
+            configs=training.configs,
+            networks=training.networks,
+            recipe=self.recipe,
+            folds=folds,
+            budget_s=_TRAINING_SHARE * parse_duration(training.budget) if training.budget else None,
+            steps=training.steps,
+            seed=training.seed,
+            as_planned=training.as_planned,
+        )
+
+
+def train_current(request: Request, **options: Any) -> Trained:
+    """Train what the folder's project lacks, and set aside what is outdated. `options` are those of `train`."""
+    while True:
+        try:
+            spent_s = time.monotonic() - request.begun_s
+            return train(
+                request.folder.project,
+                device=request.device,
+                spent_s=spent_s,
+                on_progress=request.on_progress,
+                **options,
+            )
+        except FinishedWeightsError as outdated:
+            request.folder.set_aside(outdated.folder)
 
 
 def network_title(network: str) -> str:
     return _NETWORKS.get(network, [network])[0]
 
 
-def _title(config: str, network: str) -> str:
+def network_family(network: str) -> str:
+    return _NETWORKS.get(network, [network])[-1]
+
+
+def model_title(config: str, network: str) -> str:
     return f"{_CONFIG_TITLES[config]} {network_title(network)}"
-
-
-def _candidate(model: TrainedModel, project: Project, folds: Sequence[int], failures: Sequence[Failure]) -> Candidate:
-    folder = ModelFolder(model.folder)
-    records = {fold: record for fold in folds if (record := folder.finished_folds()[fold])}
-    paths = {name: folder.mask_path(name) for fold in folds for name in project.splits[fold].val}
-    cases = tuple(Case(name=name, mask=VolumeFile(path)) for name, path in paths.items() if path.exists())
-    return Candidate(
-        name=model.name,
-        title=_title(model.configuration, model.network),
-        family=_NETWORKS.get(model.network, [model.network])[-1],
-        masks=Found(cases, tuple(failures)),
-        training=TrainingRecord(model.folder, records, project.plan.configurations[model.configuration]),
-    )

@@ -4,7 +4,7 @@ import pytest
 
 from nnseg.cli.app import run
 from nnseg.runtime.errors import NnsegError
-from nnseg.studies.design import read_design
+from nnseg.studies.reading import read_design
 from nnseg.studies.study import study
 from tests.studies.bars import MASKS
 

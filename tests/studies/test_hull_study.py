@@ -8,7 +8,7 @@ from skimage.morphology import convex_hull_object
 
 from nnseg.cli.app import run
 from nnseg.runtime.errors import NnsegError
-from nnseg.studies.design import read_design
+from nnseg.studies.reading import read_design
 
 
 @pytest.fixture

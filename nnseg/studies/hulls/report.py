@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import Final
 
 from nnseg.datasets.case import Case
-from nnseg.evaluation.intervals import RESAMPLES, Estimate
+from nnseg.evaluation.intervals import RESAMPLES
 from nnseg.reports.charts import COLOURS, as_picture, chart
-from nnseg.reports.evaluation import failure_section
-from nnseg.reports.evaluation_tables import with_interval
+from nnseg.reports.classes import shown
 from nnseg.reports.overlays import overlay
-from nnseg.reports.page import Block, Gallery, Items, Picture, Section, Table, Text, write_page
+from nnseg.reports.page import Gallery, Picture, Section, Table, Text
 from nnseg.runtime.tables import Row, write_csv
 from nnseg.studies.hulls.running import HullFindings
 from nnseg.studies.hulls.scores import HULL, MEASURES, Cell, TestSet, estimate
 from nnseg.studies.hulls.splits import SHARES, subject_of
-from nnseg.studies.report.summary import SYNTHETIC
+from nnseg.studies.page import Report
 from nnseg.studies.training import network_title
 
 PAPER: Final = "Trinh et al., “CovHuSeg: An Enhanced Approach for Kidney Pathology Segmentation”"
@@ -34,29 +33,21 @@ _FLAWS: Final = (
 _NO_AUGMENTATION: Final = "It names no augmentation, so none is used, and the models never see noise before the test."
 
 
-def write_report(path: Path, findings: HullFindings) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Write the page with its tables and figures, and return its headlines and caveats."""
-    design, headlines, caveats = findings.design, tuple(_headlines(findings)), tuple(_caveats(findings))
-    opening: list[Block] = [Text(design.notice)] if design.notice else []
-    opening += [Items(headlines), Text(f"Brackets hold 95% intervals. The protocol is '{design.protocol}'.")]
-    flaws = [*_FLAWS, *([_NO_AUGMENTATION] if findings.entrants[0].model.recipe == "covhuseg" else [])]
+def report_of(findings: HullFindings) -> Report:
     tables = [_dice_table(findings, test_set) for test_set in _TEST_SETS]
-    sections = [
-        Section("Summary", [*opening, *(Text(caveat, is_caveat=True) for caveat in caveats)]),
-        Section("Flaws of this protocol", [Items(flaws)]) if design.protocol == "paper" else None,
-        Section("Dice with and without the hull", [*tables, _increase_chart(findings)]),
-        Section("What the hull does", [Gallery(examples)]) if (examples := _examples(findings)) else None,
-        Section("Splits and training", [_split_table(findings), _training_table(findings)]),
-        Section("Methods", [Text(paragraph) for paragraph in _methods(findings)]),
-        failure_section(findings.failures) if findings.failures else None,
-    ]
-    _save_scores(path.parent / "scores", findings)
-    write_page(path, design.title, [each for each in sections if each])
-    return headlines, caveats
-
-
-def _shown(value: Estimate) -> str:
-    return with_interval(*astuple(value))
+    return Report(
+        paper=PAPER,
+        headlines=list(_headlines(findings)),
+        caveats=list(_caveats(findings)),
+        flaws=[*_FLAWS, *([_NO_AUGMENTATION] if findings.entrants[0].model.recipe == "covhuseg" else [])],
+        sections=[
+            Section("Dice with and without the hull", [*tables, _increase_chart(findings)]),
+            Section("What the hull does", [Gallery(examples)]) if (examples := _examples(findings)) else None,
+            Section("Splits and training", [_split_table(findings), _training_table(findings)]),
+        ],
+        methods=[Text(paragraph) for paragraph in _methods(findings)],
+        failures=findings.failures,
+    )
 
 
 def _measures(findings: HullFindings) -> tuple[str, ...]:
@@ -68,19 +59,17 @@ def _headlines(findings: HullFindings) -> Iterator[str]:
         cells = findings.cells_on(test_set)
         mean, rows = estimate(cells), [estimate([cell])["increase"] for cell in cells]
         gains, losses = sum(row.low > 0 for row in rows), sum(row.high < 0 for row in rows)
-        tuned = f" The steps chosen on validation change it by {_shown(mean['tuned_increase'])}."
+        tuned = f" The steps chosen on validation change it by {shown(mean['tuned_increase'])}."
         yield (
             f"On the {test_set} test set, the {len(cells)} model(s) have a mean Dice of "
-            f"{_shown(mean['without_hull'])}, "
-            f"and the hull changes it by {_shown(mean['increase'])}. The interval lies above 0 for {gains} of them and "
+            f"{shown(mean['without_hull'])}, "
+            f"and the hull changes it by {shown(mean['increase'])}. The interval lies above 0 for {gains} of them and "
             f"below 0 for {losses}.{tuned if findings.draw.validation else ''}"
         )
 
 
 def _caveats(findings: HullFindings) -> Iterator[str]:
     draw = findings.draw
-    if findings.design.data.synthetic:
-        yield SYNTHETIC
     if unknown := sum(not case.patient for case in (*draw.pool, *draw.validation, *draw.test)):
         yield (
             f"{unknown} picture(s) have no patient, so each counts as a subject of its own. If some share a slide, the "
@@ -91,14 +80,12 @@ def _caveats(findings: HullFindings) -> Iterator[str]:
         yield f"The scores rest on {len(subjects)} test subject(s), which is too few for trustworthy intervals."
     if (fewest := min(entrant.model.steps for entrant in findings.entrants)) < _FEW_STEPS:
         yield f"The shortest training took {fewest:,} steps. Runs so short do not rank the networks, or judge the hull."
-    if findings.failures:
-        yield f"{len({failure.case for failure in findings.failures})} case(s) failed, and are left out where they did."
 
 
 def _dice_table(findings: HullFindings, test_set: TestSet) -> Table:
     def row(network: str, split: str, cells: Sequence[Cell]) -> Row:
         values = estimate(cells)
-        shown = {title: _shown(values[name]) for name, title in zip(_measures(findings), _TITLES, strict=False)}
+        shown = {title: shown(values[name]) for name, title in zip(_measures(findings), _TITLES, strict=False)}
         return {"Model": network, "Split": split, **shown}
 
     cells = findings.cells_on(test_set)
@@ -213,7 +200,7 @@ def _methods(findings: HullFindings) -> Iterator[str]:
     )
 
 
-def _save_scores(folder: Path, findings: HullFindings) -> None:
+def save_scores(folder: Path, findings: HullFindings) -> None:
     """Write the numbers at full precision."""
     means, pictures = [], []
     measures = _measures(findings)

@@ -67,26 +67,27 @@ def draw_study(trainer: Trainer, hull: Hull, enrolment: Enrolment) -> Draw:
         raise NnsegError(f"{dataset}: {error}") from None
 
 
-def run_splits(trainer: Trainer, hull: Hull, draw: Draw, failures: Sequence[Failure], begun_s: float) -> HullFindings:
-    folder, training, failed = trainer.folder, trainer.training, list(failures)
-    folder.keep_splits(draw.splits)
+def run_splits(trainer: Trainer, hull: Hull, draw: Draw, failures: Sequence[Failure]) -> HullFindings:
+    request, training, failed = trainer.request, trainer.training, list(failures)
+    request.folder.keep_splits(draw.splits)
     noisy = write_noisy(
-        draw.test, folder.noisy, std=hull.noise_std, seed=training.seed, on_progress=trainer.on_progress
+        draw.test, request.folder.noisy, std=hull.noise_std, seed=training.seed, on_progress=request.on_progress
     )
     test_sets: dict[TestSet, Found] = {"normal": Found(tuple(draw.test)), "noisy": noisy}
     entrants: list[Entrant] = []
     cells: list[Cell] = []
     for name in draw.splits:
         logger.info("Split %s: %d training pictures.", name, len(draw.splits[name]))
-        split = _Split.prepare(trainer, draw, name, failed)
-        for entrant in split.train(draw, begun_s):
+        split = _Split.prepare(Trainer(request), draw, name, failed)
+        for entrant in split.train(draw):
             entrants.append(entrant)
             cells += split.test(entrant, test_sets)
-        begun_s = time.monotonic()
+        request = replace(request, begun_s=time.monotonic())
     cells.sort(key=lambda cell: training.networks.index(cell.network))
     entrants.sort(key=lambda entrant: training.networks.index(entrant.model.network))
-    unique = tuple(dict.fromkeys(failed))
-    return HullFindings(design=trainer.design, hull=hull, draw=draw, entrants=entrants, cells=cells, failures=unique)
+    return HullFindings(
+        design=trainer.design, hull=hull, draw=draw, entrants=entrants, cells=cells, failures=(*failed,)
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +100,7 @@ class _Split:
     @classmethod
     def prepare(cls, whole: Trainer, draw: Draw, name: str, failures: list[Failure]) -> "_Split":
         """The test cases are listed too, so that planning refuses a picture that lies on both sides."""
-        folder = StudyFolder(whole.folder.split(name))
+        folder = StudyFolder(whole.request.folder.split(name))
         table = folder.path / "cases.csv"
         write_csv(table, _rows({TRAIN: draw.splits[name], VALIDATION: draw.validation, "test": draw.test}))
         budget = whole.training.budget and f"{parse_duration(whole.training.budget) / len(draw.splits):.3f}s"
@@ -108,37 +109,37 @@ class _Split:
         design = whole.design.model_copy(update={"data": data, "training": training})
         enrolment = enrol(design)
         try:
-            failures += plan_study(design, training, enrolment, folder, whole.on_progress).failures
+            failures += plan_study(design, training, enrolment, folder, whole.request.on_progress).failures
         except NnsegError as error:
             raise NnsegError(f"Split {name}: {error}") from None
-        return cls(name, replace(whole, design=design, training=training, folder=folder), enrolment, failures)
+        return cls(name, Trainer(replace(whole.request, design=design, folder=folder)), enrolment, failures)
 
-    def train(self, draw: Draw, begun_s: float) -> list[Entrant]:
-        trained = self.trainer.run([0] if draw.validation else ["all"], begun_s)
+    def train(self, draw: Draw) -> list[Entrant]:
+        trained = self.trainer.run([0] if draw.validation else ["all"])
         if draw.validation and self.trainer.training.budget:  # A spent budget cuts validation short.
-            trained = self.trainer.run([0], begun_s)
+            trained = self.trainer.run([0])
         self.failures.extend(trained.failures)
-        self.trainer.folder.keep_predictions(
+        self.trainer.request.folder.keep_predictions(
             [f"{model.name}-{each}" for model in trained.models for each in ("normal", "noisy")]
         )
         return [Entrant(self.name, model, ModelCard.load(model.folder / CARD_NAME)) for model in trained.models]
 
     def test(self, entrant: Entrant, test_sets: Mapping[TestSet, Found]) -> Iterator[Cell]:
-        trainer, model = self.trainer, entrant.model
+        request, model = self.trainer.request, entrant.model
         for test_set, pictures in test_sets.items():
             predicted = predict(
                 model.folder,
-                trainer.design.data.dataset,
-                trainer.folder.predictions(f"{model.name}-{test_set}"),
+                request.design.data.dataset,
+                request.folder.predictions(f"{model.name}-{test_set}"),
                 scans=pictures,
                 raw=True,
-                device=trainer.device,
-                options=trainer.design.reading,
-                on_progress=trainer.on_progress,
+                device=request.device,
+                options=request.design.reading,
+                on_progress=request.on_progress,
             )
             masks = tuple(Case(name=name, mask=VolumeFile(path)) for name, path in predicted.masks.items())
             pairing = self.enrolment.pair(Found(masks, predicted.failures), self.enrolment.test)
-            scored, failures = score_pictures(pairing.pairs, entrant.card.postprocessing, trainer.on_progress)
+            scored, failures = score_pictures(pairing.pairs, entrant.card.postprocessing, request.on_progress)
             self.failures.extend(failures)
             yield Cell(network=model.network, split=self.name, test_set=test_set, pictures=scored)
 

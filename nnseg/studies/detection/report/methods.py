@@ -1,46 +1,30 @@
 """The Methods, written from what ran."""
 
 import statistics
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from importlib.metadata import version
 from typing import Final
 
 from nnseg.radiomics.options import DEFAULT_FEATURES
 from nnseg.reports import comparison
 from nnseg.reports.evaluation import describe_methods
-from nnseg.reports.page import Section, Text
+from nnseg.reports.page import Text
 from nnseg.runtime.durations import spell_duration
-from nnseg.studies.findings import Findings
-from nnseg.studies.report.cases import cohort_title
+from nnseg.studies.detection.findings import Findings
+from nnseg.studies.detection.report.cases import cohort_title
+from nnseg.studies.page import joined, spanned
 
 _OPTIMISERS: Final = {"sgd": "SGD with Nesterov momentum", "adam": "Adam", "muon": "Muon"}
 
 
-def methods_section(findings: Findings) -> Section:
+def methods(findings: Findings) -> list[Text]:
     scoring = describe_methods(findings.finalists[0].results)
     paragraphs = [_cohorts(findings), _models(findings), _tuning(findings), scoring, _statistics(findings)]
     unknown = (
         "nnseg cannot know, and a paper must add: the criteria for inclusion, the scanners and contrast protocols, how "
         "the truth and the outlines were established, whether readers were blinded, and the ethical approval."
     )
-    return Section("Methods", [*(Text(" ".join(sentences)) for sentences in paragraphs), Text(unknown, is_caveat=True)])
-
-
-def joined(items: Iterable[object]) -> str:
-    """
-    >>> joined("a"), joined("abc")
-    ('a', 'a, b and c')
-    """
-    *others, last = map(str, items)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def spanned(values: Sequence[float]) -> str:
-    """
-    >>> spanned([1200, 1200]), spanned([300, 80.4])
-    ('1,200', '80 to 300')
-    """
-    return " to ".join(dict.fromkeys(f"{value:,.0f}" for value in (min(values), max(values))))
+    return [*(Text(" ".join(sentences)) for sentences in paragraphs), Text(unknown, is_caveat=True)]
 
 
 def _some_of(titles: Sequence[str], every: Collection[str]) -> str:

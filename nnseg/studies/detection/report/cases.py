@@ -12,9 +12,9 @@ from nnseg.evaluation.scoring import CaseScore
 from nnseg.reports.charts import as_picture, chart
 from nnseg.reports.page import Picture, Section, Table, Text
 from nnseg.runtime.tables import Row
+from nnseg.studies.detection.findings import Findings
+from nnseg.studies.detection.stability import found_by_all
 from nnseg.studies.enrolment import Enrolled
-from nnseg.studies.findings import Findings
-from nnseg.studies.stability import found_by_all
 
 _USUAL_COLUMNS: Final = ("age", "sex")
 _MOST_CATEGORIES: Final = 20

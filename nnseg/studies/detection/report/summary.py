@@ -13,16 +13,11 @@ from nnseg.reports import comparison
 from nnseg.reports.evaluation_tables import estimate_cell
 from nnseg.reports.page import format_cell
 from nnseg.runtime.tables import Row
-from nnseg.studies.candidates import Scored
-from nnseg.studies.findings import Findings
-from nnseg.studies.protocols import PAPER
-from nnseg.studies.report.cases import cohort_title
-from nnseg.studies.report.detection import SUBGROUPS, cohort_verdict
-from nnseg.studies.report.methods import joined, spanned
-
-SYNTHETIC = (
-    "All data here is synthetic. No scan, outline or reader's call is real, and no figure says anything about patients."
-)
+from nnseg.studies.detection.candidates import Scored
+from nnseg.studies.detection.findings import Findings
+from nnseg.studies.detection.report.cases import cohort_title
+from nnseg.studies.detection.report.detection import SUBGROUPS, cohort_verdict
+from nnseg.studies.page import joined, spanned
 
 
 def main_rows(findings: Findings) -> list[Row]:
@@ -62,12 +57,6 @@ def verdicts(findings: Findings) -> Iterator[str]:
 
 
 def caveats(findings: Findings) -> Iterator[str]:
-    if findings.design.data.synthetic:
-        yield SYNTHETIC
-    if findings.failures:
-        yield (
-            f"{len({each.case for each in findings.failures})} case(s) failed at some stage. The last section says why."
-        )
     if not findings.is_tested:
         yield (
             "There is no test cohort. Every figure comes from the cases on which the cuts and the models were chosen, "
@@ -112,10 +101,6 @@ def flaws(findings: Findings) -> Iterator[str]:
             "The paper's ICC is between two models, which shows that they agree and not that they are right. The ICC "
             "of each with the reference stands beside it."
         )
-
-
-def introduce_flaws() -> str:
-    return f"This study follows the protocol of {PAPER}, flaws included. The protocol 'sound' is the default."
 
 
 def _main_figures(model: Scored, cohort: str, findings: Findings) -> Row:

@@ -7,8 +7,8 @@ from pathlib import Path
 from nnseg.radiomics.icc import FEWEST_CASES
 from nnseg.runtime.errors import Failure, NnsegError
 from nnseg.runtime.progress import OnProgress
-from nnseg.studies.candidates import Scored
 from nnseg.studies.design import REFERENCE, Design
+from nnseg.studies.detection.candidates import Scored
 from nnseg.studies.folder import StudyFolder
 from nnseg.workflows.radiomics import Radiomics, radiomics
 

@@ -29,7 +29,7 @@ from nnseg.workflows.evaluate import Evaluation, evaluate_pairs
 from nnseg.workflows.scoring import score_pairs
 
 if TYPE_CHECKING:
-    from nnseg.studies.training import TrainingRecord
+    from nnseg.studies.detection.training import TrainingRecord
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,9 +7,9 @@ from nnseg.reports import comparison
 from nnseg.reports.evaluation import worst_section
 from nnseg.reports.evaluation_tables import agreement_table, segmentation_table
 from nnseg.reports.page import Block, Section, Table, Text
-from nnseg.studies.findings import Findings
-from nnseg.studies.report.cases import cohort_title
-from nnseg.studies.report.detection import by_cohort, by_subgroup, table
+from nnseg.studies.detection.findings import Findings
+from nnseg.studies.detection.report.cases import cohort_title
+from nnseg.studies.detection.report.detection import by_cohort, by_subgroup, table
 
 _MISSES = "A miss has Dice 0, and its distances count as the image's diagonal."
 

@@ -16,9 +16,9 @@ from nnseg.reports.learning import learning_curves
 from nnseg.reports.page import Block, Picture, Section, Table, Text
 from nnseg.runtime.durations import spell_duration
 from nnseg.runtime.tables import Row
-from nnseg.studies.candidates import Scored
-from nnseg.studies.findings import Findings
-from nnseg.studies.report.cases import cohort_title
+from nnseg.studies.detection.candidates import Scored
+from nnseg.studies.detection.findings import Findings
+from nnseg.studies.detection.report.cases import cohort_title
 
 Layout = Callable[[Sequence[Statistics], Results], list[Row]]
 

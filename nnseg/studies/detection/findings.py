@@ -9,13 +9,13 @@ from nnseg.evaluation.paired import Outline, Outlines, compare_outlines
 from nnseg.evaluation.readers import ReaderComparison, Readings, compare_readers
 from nnseg.evaluation.scoring import CaseScore
 from nnseg.runtime.errors import Failure
-from nnseg.studies.candidates import Scored
 from nnseg.studies.design import Design
+from nnseg.studies.detection.candidates import Scored
+from nnseg.studies.detection.stability import Stability
 from nnseg.studies.enrolment import Enrolled, Enrolment
-from nnseg.studies.stability import Stability
 
 if TYPE_CHECKING:
-    from nnseg.studies.training import TrainingRecord
+    from nnseg.studies.detection.training import TrainingRecord
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

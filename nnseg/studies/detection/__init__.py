@@ -1,0 +1,1 @@
+"""The detection study: scans, cohorts, tuning on validation, readers and radiomics."""
