@@ -52,3 +52,12 @@ def add_panels(figure: Figure, count: int, *, across: int, right_in: float = 0.1
         figure.add_axes((column / across + left_in / width_in, 1 - (row + 1) / down + below_in / height_in, *size))
         for row, column in places
     ]
+
+
+def elided(text: str, most: int = 44) -> str:
+    """Keep both ends of a name that is too long for a chart, since names often differ only at one.
+
+    >>> elided("3d_fullres-umamba-bot", most=12)
+    '3d_fu…ba-bot'
+    """
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"

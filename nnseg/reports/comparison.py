@@ -8,6 +8,7 @@ from nnseg.evaluation.intervals import RESAMPLES, ProportionMethod
 from nnseg.evaluation.readers import ReaderComparison, Readings
 from nnseg.reports.evaluation_tables import estimate_cell
 from nnseg.reports.page import Block, Picture, Table
+from nnseg.runtime.errors import list_some
 
 LEVEL: Final = 0.05
 MEASURE_TITLES: Final = {"dice": "Dice", "hd95_mm": "HD95, mm", "hd95_px": "HD95, px"}
@@ -34,14 +35,13 @@ def reader_blocks(comparison: ReaderComparison, *, where: str = "", prefix: str 
     )
     yield Table(caption, [_mcnemar_cells(row) for row in comparison.mcnemar if row["n"]], f"{prefix}mcnemar")
     rows = [
-        {**_pair(row), "Same call": row["agreement"], "Kappa": estimate_cell(dict(row), "kappa")}
-        for row in comparison.kappa
+        {**_pair(row), "Same call": row["agreement"], "Kappa": estimate_cell(row, "kappa")} for row in comparison.kappa
     ]
     yield Table(f"Agreement between readers{where}: Cohen's kappa with its 95% interval.", rows, f"{prefix}kappa")
 
 
 def readers_chart(readers: Sequence[Statistics], caption: str, name: str) -> Picture:
-    from nnseg.reports.charts import as_picture, chart
+    from nnseg.reports.charts import as_picture, chart, elided
 
     shown = readers[:_MOST_CHARTED]
     with chart(9, 0.9 + 0.28 * len(shown)) as figure:
@@ -51,13 +51,13 @@ def readers_chart(readers: Sequence[Statistics], caption: str, name: str) -> Pic
             axes.hlines(range(len(shown)), lows, highs)
             axes.plot(values, range(len(shown)), "o")
             axes.set(xlabel=title, ylim=(len(shown) - 0.5, -0.5))
-        panels[0].set_yticks(range(len(shown)), [row["reader"][:40] for row in shown])
+        panels[0].set_yticks(range(len(shown)), [elided(row["reader"]) for row in shown])
         panels[0].set_xlim(max(panels[0].get_xlim()[0], -0.02), 1.02)
         return as_picture(figure, caption, name)
 
 
 def paired_cells(row: Statistics) -> dict[str, object]:
-    means = {title: estimate_cell(dict(row), f"{title.lower()}_mean") for title in ("First", "Second")}
+    means = {title: estimate_cell(row, f"{title.lower()}_mean") for title in ("First", "Second")}
     return {
         "Measure": MEASURE_TITLES[row["measure"]],
         "Cases": row["n"],
@@ -87,7 +87,7 @@ def verdict(tests: Sequence[Statistics], *, by: str = "p_holm") -> str:
         better, worse = (row[side] for side in (("first", "second") if row["difference"] > 0 else ("second", "first")))
         found.append(f"{better} has a higher {row['on']} than {worse} (p {p_phrase(row[by])})")
     if found:
-        return f"{len(found)} of {len(tests)} McNemar tests find a difference {correction}: {'; '.join(found[:8])}."
+        return f"{len(found)} of {len(tests)} McNemar tests find a difference {correction}: {list_some(found)}."
     return (
         f"None of {len(tests)} McNemar tests finds a difference at {LEVEL} {correction}. That does not show "
         "equivalence: the intervals say how large a difference remains possible."
@@ -116,12 +116,10 @@ def reading_caveats(readings: Readings) -> Iterator[str]:
 def describe_reader_methods(interval: ProportionMethod) -> str:
     proportions = "Wilson's" if interval == "wilson" else "Clopper and Pearson's exact"
     return (
-        f"In the comparison of calls, proportions have {proportions} 95% intervals. Each pair was compared "
-        "by the exact, "
-        "two-sided McNemar "
-        "test on all cases (accuracy), on the positives (sensitivity) and on the negatives (specificity). Holm's "
-        "correction was applied across the pairs, for each measure. Differences have Bonett and Price's intervals, "
-        "and Cohen's kappa the large-sample interval of Fleiss, Cohen and Everitt."
+        f"In the comparison of calls, proportions have {proportions} 95% intervals. Each pair was compared by the exact, "
+        "two-sided McNemar test on all cases (accuracy), on the positives (sensitivity) and on the negatives "
+        "(specificity). Holm's correction was applied across the pairs, for each measure. Differences have Bonett and "
+        "Price's intervals, and Cohen's kappa the large-sample interval of Fleiss, Cohen and Everitt."
     )
 
 
@@ -141,7 +139,7 @@ def _reader_cells(row: Statistics) -> dict[str, object]:
         "Reader": row["reader"],
         "Cases": row["n"],
         **{title: row[name] for name, title in _COUNTS.items()},
-        **{title: estimate_cell(dict(row), name) for name, title in estimates.items()},
+        **{title: estimate_cell(row, name) for name, title in estimates.items()},
     }
 
 
@@ -155,7 +153,7 @@ def _pair(row: Statistics) -> dict[str, object]:
 
 
 def _test_cells(row: Statistics) -> dict[str, object]:
-    difference = estimate_cell(dict(row), "difference")
+    difference = estimate_cell(row, "difference")
     return {"Difference": difference, "p": _p_cell(row["p_value"]), "p, Holm": _p_cell(row["p_holm"])}
 
 

@@ -11,11 +11,12 @@ from matplotlib.figure import Figure
 
 from nnseg.evaluation.detection import Confusion, Roc
 from nnseg.evaluation.matching import FROC_RATES, Froc
-from nnseg.reports.charts import COLOURS, add_panels, as_picture, chart
+from nnseg.reports.charts import COLOURS, add_panels, as_picture, chart, elided
+from nnseg.reports.matrix import draw_matrix
 from nnseg.reports.page import Picture
 
 MOST_CURVES: Final = len(COLOURS)
-_LONGEST_TITLE: Final = 44
+_ANSWERS: Final = ("positive", "negative")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ def confusion_chart(rows: Mapping[str, Mapping[str, Confusion]], caption: str, n
         for line, (title, matrices) in enumerate(rows.items()):
             for column, (heading, confusion) in enumerate(matrices.items(), start=1):
                 axes = figure.add_subplot(down, across, line * columns + column)
-                axes.set_title(f"{_shortened(title)}\n{heading}".strip(), fontsize=9)
+                axes.set_title(f"{elided(title)}\n{heading}".strip(), fontsize=9)
                 _draw_matrix(axes, confusion)
         return as_picture(figure, caption, name)
 
@@ -73,7 +74,7 @@ def _layout(panels: Panels) -> tuple[int, int]:
 def _draw_curves(figure: Figure, panels: Panels) -> list[Axes]:
     drawn = add_panels(figure, len(panels), across=_layout(panels)[0])
     for axes, (title, curves) in zip(drawn, panels.items(), strict=True):
-        axes.set(title=_shortened(title), ylim=(-0.02, 1.03))
+        axes.set(title=elided(title), ylim=(-0.02, 1.03))
         lines = []
         for colour, curve in zip(COLOURS, curves.values(), strict=False):
             is_roc = isinstance(curve.line, Roc)
@@ -84,7 +85,7 @@ def _draw_curves(figure: Figure, panels: Panels) -> list[Axes]:
             lines += axes.plot(np.append(0, rates), np.append(0, curve.line.sensitivities), linewidth=1.3, **style)
             if curve.point:
                 axes.plot(*curve.point, "o", color=colour, markeredgecolor="white", markersize=7, zorder=3)
-        axes.legend(lines, [_shortened(legend) for legend in curves][: len(lines)], loc="lower right", fontsize=8)
+        axes.legend(lines, [elided(legend) for legend in curves][: len(lines)], loc="lower right", fontsize=8)
     return drawn
 
 
@@ -92,18 +93,4 @@ def _draw_matrix(axes: Axes, confusion: Confusion) -> None:
     counts = np.array(
         [[confusion.true_positives, confusion.false_negatives], [confusion.false_positives, confusion.true_negatives]]
     )
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    axes.pcolormesh([-0.5, 0.5, 1.5], [-0.5, 0.5, 1.5], shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
-    for (row, column), count in np.ndenumerate(counts):
-        text = f"{count}\n{shares[row, column]:.0%}" if counts[row].any() else "–"
-        axes.text(column, row, text, ha="center", va="center", color="white" if shares[row, column] > 0.6 else "black")
-    axes.set_xticks([0, 1], ["positive", "negative"])
-    axes.set_yticks([0, 1], ["positive", "negative"], rotation=90, va="center")
-    axes.set(xlabel="Call", ylabel="Truth", ylim=(1.5, -0.5))
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-
-
-def _shortened(text: str) -> str:
-    half = _LONGEST_TITLE // 2
-    return text if len(text) <= _LONGEST_TITLE else f"{text[: half - 1]}…{text[-half:]}"
+    draw_matrix(axes, counts, _ANSWERS, _ANSWERS)

@@ -1,8 +1,8 @@
 """An evaluation's statistics, laid out as a paper's tables are."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Final
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Final
 
 from nnseg.evaluation.groups import ALL, group_title
 from nnseg.evaluation.results import Results
@@ -43,7 +43,7 @@ def with_interval(value: float, low: float, high: float) -> str:
     return middle if math.isnan(low) else f"{middle} ({first}{between}{last})"
 
 
-def estimate_cell(row: Statistics, name: str, interval: str = "ci") -> str:
+def estimate_cell(row: Mapping[str, Any], name: str, interval: str = "ci") -> str:
     return with_interval(
         *(row.get(key, math.nan) for key in (name, f"{name}_{interval}_low", f"{name}_{interval}_high"))
     )

@@ -12,6 +12,7 @@ from typing import Literal
 
 from jinja2 import Environment, PackageLoader
 
+from nnseg.reports.layout import Piece, lay_out
 from nnseg.runtime.files import atomic_path, write_text
 from nnseg.runtime.tables import Row, column_names, write_csv
 
@@ -36,6 +37,11 @@ class Table:
     name: str = ""
     most_rows: int = 200
 
+    @property
+    def pieces(self) -> list[Piece]:
+        names, shown = column_names(self.rows), self.rows[: self.most_rows]
+        return lay_out(list(map(str, names)), [[format_cell(row.get(name)) for name in names] for row in shown])
+
 
 @dataclass(frozen=True, slots=True)
 class Picture:
@@ -50,6 +56,12 @@ class Picture:
     def address(self) -> str:
         kind = "svg+xml" if self.format == "svg" else self.format
         return f"data:image/{kind};base64,{base64.b64encode(self.content).decode()}"
+
+    @property
+    def width_px(self) -> int:
+        """The width that a chart was drawn for. 0 for a bitmap, which may shrink freely."""
+        width_pt = re.search(rb'<svg[^>]* width="([\d.]+)pt"', self.content) if self.format == "svg" else None
+        return round(float(width_pt[1]) * 96 / 72) if width_pt else 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +83,7 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
         for block in section.blocks:
             _save_beside(block, path.parent)
     environment = Environment(loader=PackageLoader("nnseg.reports"), autoescape=True, trim_blocks=True)
-    environment.filters.update(cell=_unbroken_cell, columns=column_names, kind=lambda block: type(block).__name__)
+    environment.filters.update(kind=lambda block: type(block).__name__)
     page = environment.get_template("page.html").render(title=title, sections=sections, version=version("nnseg"))
     write_text(path, page)
 
@@ -93,11 +105,6 @@ def format_cell(value: object) -> str:
         return "∞" if number > 0 else "-∞"
     size = abs(number)
     return format(number, ",.0f" if size >= 1000 else ".1f" if size >= 10 else ".1e" if 0 < size < 0.001 else ".3f")
-
-
-def _unbroken_cell(value: object) -> str:
-    """A word joiner keeps a range such as 0.81–0.93 on one line. The saved table has none."""
-    return re.sub(r"(?<=\d)–(?=\d)", "–\u2060", format_cell(value))
 
 
 def _save_beside(block: Block, folder: Path) -> None:
