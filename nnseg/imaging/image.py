@@ -12,6 +12,8 @@ from nnseg.imaging.palette import Palette
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.limits import MAX_LABEL_VALUE
 
+NO_ORIENTATION: Final = "Its header gives no orientation. It was read as LPS, so left and right may be swapped."
+
 _LABEL_TOLERANCE: Final = 0.05
 
 
@@ -53,7 +55,8 @@ def as_labels(voxels: NDArray, what: object) -> NDArray:
         return voxels
     if voxels.dtype.kind == "f":
         for plane in voxels:
-            stray = ~(np.abs(plane - np.rint(plane)) <= _LABEL_TOLERANCE)
+            with np.errstate(invalid="ignore"):
+                stray = ~(np.abs(plane - np.rint(plane)) <= _LABEL_TOLERANCE)
             if stray.any():
                 raise NnsegError(
                     f"{what}: a mask holds whole numbers, but this one has "

@@ -1,13 +1,14 @@
 """Reordering and flipping axes without moving any voxel in the patient."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Final, Self
 
 import numpy as np
-from nibabel.orientations import io_orientation
 from numpy.typing import NDArray
 
 from nnseg.imaging.grid import REVERSE_AXES, Grid
+
+_CLEAR_COSINE: Final = 0.8  # Within 37 degrees of one axis, a direction is near no other.
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +21,7 @@ class AxisOrder:
     @classmethod
     def to_ras(cls, grid: Grid) -> Self:
         """Return the order after which slices run superior, rows anterior and columns right."""
-        targets = io_orientation(grid.affine @ REVERSE_AXES)[::-1]
+        targets = _nearest_axes(grid.affine @ REVERSE_AXES)[::-1]
         source = tuple(np.argsort(-targets[:, 0]).tolist())
         return cls(source, tuple(bool(targets[axis, 1] < 0) for axis in source))
 
@@ -46,3 +47,14 @@ class AxisOrder:
             new_to_old[old, new] = -1 if flip else 1
             new_to_old[old, 3] = grid.shape[old] - 1 if flip else 0
         return Grid.from_affine([grid.shape[axis] for axis in self.source], grid.affine @ new_to_old)
+
+
+def _nearest_axes(affine: NDArray) -> NDArray:
+    """Return each column's patient axis and sign. nibabel is slow to import, so it gets only the close calls."""
+    cosines = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    columns, axes = np.nonzero(np.abs(cosines.T) > _CLEAR_COSINE)
+    if len(set(axes)) == 3:
+        return np.transpose([axes, np.sign(cosines[axes, columns])])
+    import nibabel
+
+    return nibabel.io_orientation(affine)

@@ -42,9 +42,11 @@ def walk(root: Path, *, skipped: Collection[Path] = ()) -> Tree:
             unreadable.append((folder, f"{folder}: {error.strerror}. Check its permissions."))
             return
         for entry in entries:
-            if entry.is_dir():
+            if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 - it may lead to itself, or be barred.
+                files.append(folder / entry.name)
+            elif entry.is_dir():
                 enter(folder / entry.name, depth + 1)
-            elif entry.is_file() or not (folder / entry.name).exists():
+            elif entry.is_file():
                 files.append(folder / entry.name)
         entered.remove(real)
 

@@ -14,12 +14,12 @@ from nnseg.datasets.naming import counted, shortened, stem
 from nnseg.datasets.numbering import agree_on_labels
 from nnseg.imaging.dicom.masks import DicomMask
 from nnseg.imaging.dicom.series import DicomSeries
-from nnseg.imaging.dicom.splitting import grouped
+from nnseg.imaging.grouping import grouped
 from nnseg.imaging.image import Mask
 from nnseg.imaging.io import write_image, write_mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.imaging.structures import OverlapError
-from nnseg.runtime.errors import Failure
+from nnseg.runtime.errors import Failure, NnsegError
 from nnseg.runtime.files import exclusive_folder
 from nnseg.runtime.parallel import attempt, run_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
@@ -60,6 +60,7 @@ def convert(
         logger.info("%s", note)
     with exclusive_folder(output):
         cases = scans.cases + masks.cases
+        _claim(output, cases)
         done, failed = run_cases(
             lambda case: _convert(case, output), cases, stage="converting", on_progress=on_progress
         )
@@ -91,6 +92,15 @@ def _mask_cases(paths: Sequence[Path], scans: Sequence[Case], options: ReadOptio
     ]
     unique = list(counted([*names.values(), *(name for name, _ in longer)]))[len(names) :]
     return Found(tuple(Case(name=name, mask=mask) for name, (_, mask) in zip(unique, longer, strict=True)))
+
+
+def _claim(output: Path, cases: Sequence[Case]) -> None:
+    """The table marks the folder as ours from the start, so that a run that is killed can be run again."""
+    if (output / _TABLE).exists():
+        return
+    for path in filter(Path.exists, (output / f"{case.name}.nii.gz" for case in cases)):
+        raise NnsegError(f"{path}: it is not from `nnseg convert`, and would be lost. Choose another output with -o.")
+    write_csv(output / _TABLE, [], _COLUMNS)
 
 
 def _convert(case: Case, output: Path) -> list[Row]:

@@ -14,9 +14,9 @@ from pydicom.datadict import dictionary_VR, keyword_dict
 from pydicom.dataelem import DataElement
 
 from nnseg.imaging.alignment import align_mask
+from nnseg.imaging.dicom.files import FIRST_PIXEL_TAG, open_body
 from nnseg.imaging.dicom.planes import Plane
 from nnseg.imaging.dicom.series import DicomSeries
-from nnseg.imaging.dicom.tags import FIRST_PIXEL_TAG, open_body
 from nnseg.imaging.image import Mask, count_labels
 from nnseg.imaging.sources import ImageSource
 from nnseg.runtime.errors import NnsegError

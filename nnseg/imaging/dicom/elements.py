@@ -9,13 +9,12 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Final
 
-from pydicom.valuerep import EXPLICIT_VR_LENGTH_16, EXPLICIT_VR_LENGTH_32
-
 UNDEFINED_LENGTH: Final = 0xFFFFFFFF
 
 _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
-_SHORT: Final = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_16)
-_LONG: Final = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
+# The value representations whose lengths take two bytes, and four.
+_SHORT: Final = frozenset(b"AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US".split())
+_LONG: Final = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
 _HEADS: Final = {order: struct.Struct(f"{order}HH2sH").unpack_from for order in "<>"}
 _LENGTHS: Final = {order: struct.Struct(f"{order}L").unpack_from for order in "<>"}
 
@@ -60,7 +59,7 @@ def split(
             value_start += 4 * (vr in long)
             (length,) = long_length(data, value_start - 4)
         tag = group << 16 | element
-        if tag >= stop:
+        if tag >= stop or not (tag or length):  # Zeros pad a file, or stand for what a copy lost.
             return Stop(tag, start, value_start, length)
         start = end_of_items(data, value_start, encoding) if length == UNDEFINED_LENGTH else value_start + length
         if start > size:
@@ -77,7 +76,8 @@ def split_items(data: bytes, encoding: Encoding) -> list[tuple[dict[int, bytes],
     while start < len(data) and (span := _item(data, start, encoding)):
         content, start = data[start + 8 : span[0]], span[1]
         items.append(({}, encoding.at(content, 0)))
-        split(content, 0, items[-1][1], items[-1][0], stop=_ITEM)
+        if (end := split(content, 0, items[-1][1], items[-1][0], stop=_ITEM)) and end.tag != _ITEM_END:
+            raise EOFError("An item breaks off.")
     return items
 
 

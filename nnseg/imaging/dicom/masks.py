@@ -1,5 +1,6 @@
 """A SEG or RTSTRUCT file as a source of a mask."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -7,17 +8,18 @@ from pathlib import Path
 from typing import ClassVar
 
 from nnseg.imaging.alignment import align_mask
+from nnseg.imaging.dicom.files import FIRST_PIXEL_TAG, open_body
 from nnseg.imaging.dicom.pixels import Pixels
-from nnseg.imaging.dicom.placing import Canvas
+from nnseg.imaging.dicom.placing import Canvas, is_striped
 from nnseg.imaging.dicom.rtstruct import StructureSet
 from nnseg.imaging.dicom.seg import Segmentation
 from nnseg.imaging.dicom.series import DicomSeries
-from nnseg.imaging.dicom.tags import FIRST_PIXEL_TAG, open_body
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
-from nnseg.imaging.structures import Label, Structure, chosen_labels, own_labels, paint
+from nnseg.imaging.structures import Label, Patch, Structure, chosen_labels, own_labels, paint
 from nnseg.runtime.errors import NnsegError, list_some
+from nnseg.runtime.limits import require_memory
 
 Drawing = Segmentation | StructureSet
 
@@ -87,12 +89,18 @@ class DicomMask:
             raise _other_series(drawing, series)
         grid = series.grid if series else onto or drawing.own_grid()
         canvas = Canvas.facing(drawing.normal, grid, series, self.path)
-        ordered = bool(self.options.structures)
-        planes = paint(
-            labels, lambda each: drawing.patches(each, canvas), canvas.stack.shape, ordered=ordered, what=self.path
-        )
+        require_memory(math.prod(grid.shape), self.path)
+        notes = list(drawing.notes)
+
+        def patches(structure: Structure) -> list[Patch]:
+            found = list(drawing.patches(structure, canvas))
+            if isinstance(drawing, StructureSet) and is_striped([patch.index for patch in found]):
+                notes.append(f"'{structure.name}' skips slices, which stay empty. It may not have been interpolated.")
+            return found
+
+        planes = paint(labels, patches, canvas.stack.shape, ordered=bool(self.options.structures), what=self.path)
         names = {label.number: label.name for label in labels}
-        mask = Mask(canvas.stack.labels_on_grid(planes), canvas.stack.grid, names, drawing.notes)
+        mask = Mask(canvas.stack.labels_on_grid(planes), canvas.stack.grid, names, tuple(notes))
         return replace(align_mask(mask, onto or grid, self.path), grid=onto or grid)
 
 

@@ -1,5 +1,6 @@
 """The planes that a SEG or RTSTRUCT is drawn onto, and the way from them to a grid."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, Self
@@ -16,11 +17,18 @@ from nnseg.runtime.errors import NnsegError
 _OFF_PLANE: Final = 0.25  # Of a slice. Planning systems round positions to a tenth of a millimetre.
 
 
+def is_striped(indices: Collection[int]) -> bool:
+    """Tell whether slices are skipped at a steady pace."""
+    gaps = np.diff(sorted(set(indices)))
+    return bool(((gaps[1:] == gaps[:-1]) & (gaps[1:] > 1) & (gaps[1:] <= 8)).any())
+
+
 @dataclass(frozen=True, slots=True)
 class Canvas:
     stack: Stack
     is_acquired: bool  # Whether these are a series' own planes, and not merely a grid's slices.
     path: Path  # Of the mask.
+    part: str = ""  # The structure that is being placed, where the others may be sound.
 
     @classmethod
     def facing(cls, normal: NDArray | None, grid: Grid, series: DicomSeries | None, path: Path) -> Self:
@@ -39,13 +47,12 @@ class Canvas:
         places -= self.stack.places[index]
         off_mm = np.abs(places[:, 0]).max()
         if not off_mm <= _OFF_PLANE * self.stack.gap_mm:
-            raise self.mismatch(f"part of it lies {off_mm:.3g} mm from the nearest slice")
+            raise self.mismatch(f"part of {self.part or 'it'} lies {off_mm:.3g} mm from the nearest slice")
         return index, places[:, 1:]
 
-    def require_no_skipped_slices(self, indices: list[int]) -> None:
+    def require_no_skipped_slices(self, indices: Collection[int]) -> None:
         """On a grid alone, a structure on every other slice was drawn on thicker slices, and would come out striped."""
-        gaps = np.diff(np.unique(indices))
-        if not self.is_acquired and ((gaps[1:] == gaps[:-1]) & (gaps[1:] > 1) & (gaps[1:] <= 8)).any():
+        if not self.is_acquired and is_striped(indices):
             raise self.mismatch("it was drawn on slices that are further apart")
 
     def mismatch(self, how: str) -> NnsegError:
@@ -53,4 +60,5 @@ class Canvas:
         return NnsegError(
             f"{self.path}: it does not lie on its image's grid ({self.stack.grid}): {how}. "
             + (cure if self.is_acquired else "Give the DICOM series that it was drawn on as its image.")
+            + (" To leave a structure out, name the others with --structures." if self.part else "")
         )

@@ -26,8 +26,14 @@ TRAITS: Final = {
 # These may differ from slice to slice of one volume, so only their order counts.
 CLOCKS: Final = (
     *("TriggerTime", "NominalCardiacTriggerDelayTime", "FrameReferenceTime"),
-    *("FrameAcquisitionDateTime", "AcquisitionDateTime", "AcquisitionTime"),
+    *("FrameAcquisitionDateTime", "AcquisitionDateTime", "AcquisitionTime", "DimensionIndexValues"),
 )
+# The last resort, where slices lie at one place and no public tag tells them apart.
+PRIVATE_TRAITS: Final = {
+    "GEImageType": "type",
+    **dict.fromkeys(("SiemensBValue", "GEBValue", "PhilipsBValue"), "diffusion"),
+}
+_FINEST_MM, _FURTHEST_MM = 1e-6, 1e6
 _FUNCTIONAL_GROUPS: Final = (
     *("PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "FrameContentSequence"),
     *("PixelValueTransformationSequence", "MREchoSequence", "MRDiffusionSequence", "CardiacSynchronizationSequence"),
@@ -55,8 +61,8 @@ class Plane:
             return False
         along, down = self.orientation[:3], self.orientation[3:]
         skews = (math.hypot(*along) - 1, math.hypot(*down) - 1, sum(a * b for a, b in zip(along, down, strict=True)))
-        is_finite = math.isfinite(sum(self.position) + sum(self.spacing_mm))
-        return is_finite and min(self.spacing_mm) > 0 and all(abs(skew) < 0.03 for skew in skews)
+        is_real = all(abs(each) < _FURTHEST_MM for each in self.position + self.spacing_mm)
+        return is_real and min(self.spacing_mm) > _FINEST_MM and all(abs(skew) < 0.03 for skew in skews)
 
     @property
     def steps(self) -> NDArray[np.float64]:
@@ -69,6 +75,8 @@ class Plane:
         """Return real values, in a type that holds them all."""
         if self.tags.text("PhotometricInterpretation") == "MONOCHROME1":
             stored = (2**self.pixels.bits_stored - 1) - stored if self.pixels.kind == "u" else -1 - stored
+        elif self.tags.has("PixelPaddingValue") and self.pixels.kind != "f":
+            stored = self._without_bright_padding(stored)
         slope, intercept = self.slope, self.intercept
         if (slope, intercept) == (1, 0):
             return stored
@@ -76,17 +84,30 @@ class Plane:
             extremes = (intercept, int(stored.min()) + intercept, int(stored.max()) + intercept)
             if min(extremes) >= -(2**15) and max(extremes) < 2**15:
                 return stored.astype(np.int16) + np.int16(intercept)
-        return (stored * np.float64(slope) + intercept).astype(np.float32)
+        with np.errstate(over="ignore"):
+            return (stored * np.float64(slope) + intercept).astype(np.float32)
+
+    def _without_bright_padding(self, stored: NDArray) -> NDArray:
+        """Padding (PS3.3, C.7.5.1.1.2) above every real value would pass for metal. Dark padding is kept as it is."""
+        limits = [self.tags.value(keyword)[0] for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+        # Either is US or SS, as the pixels are.
+        padding = np.array([each[0] for each in limits if each] or [0], np.uint16).view(f"{self.pixels.kind}2")
+        lowest = int(padding.min())
+        if lowest < 2 ** (self.pixels.bits_stored - 2) or not lowest <= stored.max() <= padding.max():
+            return stored
+        return np.where(stored >= lowest, stored.min() if stored.min() < lowest else 0, stored)
 
 
 def planes_of(pixels: Pixels, tags: Tags) -> tuple[Plane, ...]:
     """Return a file's planes. Frames that do not each say where they lie come back as one plane with no place."""
     frames = tags.items("PerFrameFunctionalGroupsSequence")
+    shared = tags
+    if tags.has("SharedFunctionalGroupsSequence"):
+        shared = tags.merged(["SharedFunctionalGroupsSequence"]).merged(_FUNCTIONAL_GROUPS)
     if not frames:
-        return (_plane(pixels, 0, tags) if pixels.frame_count == 1 else Plane(pixels, 0, tags, (), (), ()),)
+        return (_plane(pixels, 0, shared) if pixels.frame_count == 1 else Plane(pixels, 0, tags, (), (), ()),)
     if len(frames) != pixels.frame_count:
         raise ValueError("It describes more or fewer frames than it holds.")
-    shared = tags.merged(["SharedFunctionalGroupsSequence"]).merged(_FUNCTIONAL_GROUPS)
     return tuple(_plane(pixels, index, shared | frame.merged(_FUNCTIONAL_GROUPS)) for index, frame in enumerate(frames))
 
 

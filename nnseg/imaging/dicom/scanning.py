@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Final, Self
 
+from nnseg.imaging.dicom.files import not_dicom
 from nnseg.imaging.dicom.headers import Header, read_header
 from nnseg.imaging.dicom.series import DicomSeries
-from nnseg.imaging.dicom.splitting import Volume, grouped, split_series
-from nnseg.imaging.dicom.tags import Tags, not_dicom
+from nnseg.imaging.dicom.splitting import Volume, split_series
+from nnseg.imaging.dicom.tags import Tags
+from nnseg.imaging.grouping import grouped
 from nnseg.imaging.options import ReadOptions
 from nnseg.runtime.errors import list_some
 

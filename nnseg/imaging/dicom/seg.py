@@ -1,10 +1,10 @@
 """Reading a DICOM Segmentation: binary, fractional or a label map."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,18 @@ from nnseg.imaging.alignment import TOLERANCE_VOXELS
 from nnseg.imaging.dicom.pixels import Pixels
 from nnseg.imaging.dicom.placing import Canvas
 from nnseg.imaging.dicom.planes import Plane, planes_of, read_stored
-from nnseg.imaging.dicom.splitting import grouped
 from nnseg.imaging.dicom.stack import Stack, nearest_whole
 from nnseg.imaging.dicom.tags import Tags
 from nnseg.imaging.grid import Grid
-from nnseg.imaging.image import count_labels
+from nnseg.imaging.grouping import grouped
+from nnseg.imaging.image import as_labels, count_labels
 from nnseg.imaging.orientation import AxisOrder
 from nnseg.imaging.structures import Patch, Structure, name_key
 from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.limits import require_voxels_within_limit
+
+_SOURCES_OF_FRAMES: Final = ("PerFrameFunctionalGroupsSequence", "DerivationImageSequence", "SourceImageSequence")
+_MOST_SLICES: Final = 2**16
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,22 @@ class Segmentation:
             is_padding = self._is_label_map and number == self.tags.number("PixelPaddingValue")
             if not is_padding and (number or name_key(name) != "background"):
                 found.append(Structure(number, name))
+        if not self.tags.has("SegmentSequence") or len({each.number for each in found}) < len(found):
+            raise ValueError("Its segments are not described, or two share a number.")
         return tuple(found)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        is_fractional = self.tags.text("SegmentationType") == "FRACTIONAL"
-        return ("Its fractions were cut at one half.",) if is_fractional else ()
+        return ("Its fractions were cut at one half.",) if self._is_fractional else ()
 
     @cached_property
     def series_uids(self) -> set[str]:
-        return {item.text("SeriesInstanceUID") for item in self.tags.items("ReferencedSeriesSequence")} - {""}
+        return self.tags.uids("ReferencedSeriesSequence", "SeriesInstanceUID")
 
     @cached_property
     def instance_uids(self) -> set[str]:
-        items = self.tags.items("ReferencedSeriesSequence", "ReferencedInstanceSequence")
-        return {item.text("ReferencedSOPInstanceUID") for item in items} - {""}
+        listed = self.tags.uids("ReferencedSeriesSequence", "ReferencedInstanceSequence", "ReferencedSOPInstanceUID")
+        return listed or self.tags.uids(*_SOURCES_OF_FRAMES, "ReferencedSOPInstanceUID")
 
     @cached_property
     def frame_uids(self) -> set[str]:
@@ -73,20 +77,32 @@ class Segmentation:
         gap_mm = min([first.stated_gap_mm or math.inf, *gaps[gaps > 0.02]])
         if gaps.size and not first.tags.number("SpacingBetweenSlices") and abs(gaps.min() / gap_mm % 1 - 0.5) < 0.45:
             gap_mm = gaps.min()  # A thickness that does not divide the gap is no spacing.
-        if math.isinf(gap_mm):
-            raise NnsegError(f"{self.path}: it states no slice spacing. Give the DICOM series that it was drawn on.")
+        if math.isinf(gap_mm) or np.ptp(depths) > _MOST_SLICES * gap_mm:
+            raise NnsegError(
+                f"{self.path}: it states no usable slice spacing. Give the DICOM series that it was drawn on."
+            )
         count = round(np.ptp(depths) / gap_mm) + 1
-        require_voxels_within_limit(count * math.prod(first.pixels.shape), self.path)
         even = np.linspace(origins[depths.argmin()], origins[depths.argmax()], count)
-        return Stack(even, first.steps, first.pixels.shape, gap_mm).grid
+        grid = Stack(even, first.steps, first.pixels.shape, gap_mm).grid
+        require_voxels_within_limit(math.prod(grid.shape), self.path)
+        return grid
 
-    def patches(self, structure: Structure, canvas: Canvas) -> Iterator[Patch]:
-        for plane, patch in self._frames.get(structure.number, []):
-            yield self._placed(patch, plane, canvas)
+    def patches(self, structure: Structure, canvas: Canvas) -> list[Patch]:
+        patches = [self._placed(patch, plane, canvas) for plane, patch in self._frames.get(structure.number, [])]
+        # Frames that skip slices would come out striped, if the file says that each stands for more than one.
+        gaps = np.diff(np.unique([patch.index for patch in patches]))
+        stated_mm = abs(self._planes[0].tags.number("SpacingBetweenSlices"))
+        if gaps.size and gaps.min() > 1 and stated_mm > 1.5 * np.diff(canvas.stack.places[:, 0]).max():
+            raise canvas.mismatch(f"it was drawn on slices that are {stated_mm:.3g} mm apart")
+        return patches
 
     @property
     def _is_label_map(self) -> bool:
         return self.tags.text("SegmentationType") == "LABELMAP"
+
+    @property
+    def _is_fractional(self) -> bool:
+        return self.tags.text("SegmentationType") == "FRACTIONAL"
 
     @cached_property
     def _planes(self) -> tuple[Plane, ...]:
@@ -103,16 +119,17 @@ class Segmentation:
     @cached_property
     def _frames(self) -> dict[int, list[tuple[Plane, Patch]]]:
         """Each segment's pixels, cropped within their frames."""
-        found = []
-        half = self.tags.number("MaximumFractionalValue", 1) / 2
+        found, highest = [], 0
+        whole = self.tags.number("MaximumFractionalValue") if self._is_fractional else 1
         known = {each.number for each in self.structures}
         for plane, stored in zip(self._planes, read_stored(self._planes), strict=True):
             if self._is_label_map:
-                present = {0, *count_labels(stored[None])}
+                present = {0, *count_labels(as_labels(stored[None], self.path))}
                 parts = {number: stored == number for number in present & known}
                 present -= {0, int(self.tags.number("PixelPaddingValue"))}
             else:
-                parts = {int(plane.tags.number("ReferencedSegmentNumber")): stored >= math.ceil(half or 1)}
+                parts = {int(plane.tags.number("ReferencedSegmentNumber")): stored >= math.ceil(whole / 2 or 1)}
+                highest = max(highest, int(stored.max())) if self._is_fractional else 0
                 present = set(parts)
             if not present <= known:
                 raise NnsegError(
@@ -120,6 +137,12 @@ class Segmentation:
                 )
             patches = ((number, Patch(0, 0, 0, filled).cropped()) for number, filled in parts.items())
             found += [(number, plane, replace(patch, filled=patch.filled.copy())) for number, patch in patches if patch]
+        # Some programs store 0 and 1 as fractions of 255, which the cut would silently empty.
+        if (highest == 1 and whole > 2) or (highest > 1 and not whole):
+            raise NnsegError(
+                f"{self.path}: its fractions reach {highest}, but it gives a whole as {whole:g}. "
+                "Export it again as a binary SEG."
+            )
         return {number: [item[1:] for item in same] for number, same in grouped(found, lambda item: item[0]).items()}
 
     def _placed(self, patch: Patch, plane: Plane, canvas: Canvas) -> Patch:

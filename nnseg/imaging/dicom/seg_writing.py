@@ -10,7 +10,7 @@ from pydicom import Dataset, uid
 from pydicom.datadict import keyword_dict
 
 from nnseg.imaging.dicom.authoring import Subject, colour, decimals, item, references, save
-from nnseg.imaging.dicom.headers import LABEL_MAP_STORAGE
+from nnseg.imaging.dicom.dictionary import LABEL_MAP_STORAGE
 from nnseg.imaging.dicom.planes import Plane
 from nnseg.imaging.image import Mask, count_labels
 from nnseg.imaging.sources import ImageSource

@@ -21,6 +21,7 @@ from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.hashing import hash_text
 from nnseg.runtime.limits import require_memory, require_voxels_within_limit
 
+_PLAIN_CT_UNITS: Final = ("HU", "US", "", "HOUNSFIELD UNIT")  # Converters often write US, for "unspecified".
 # What anonymisers write for everybody. It would make one patient of a whole cohort.
 _NOBODY: Final = re.compile(r"(anon(ymous|ymi[sz]ed)?|unknown|none|removed|patient|name|id|x+|0+|\W|_)*", re.IGNORECASE)
 
@@ -54,7 +55,7 @@ class DicomSeries:
     @property
     def number(self) -> int | None:
         digits = self.tags.text("SeriesNumber")
-        return int(digits) if digits.isascii() and digits.isdigit() else None
+        return int(digits) if re.fullmatch(r"[0-9]{1,12}", digits) else None
 
     @property
     def modality(self) -> str | None:
@@ -72,7 +73,9 @@ class DicomSeries:
             raise NnsegError(self.problem)
         first = self.planes[0]
         origins = np.array([plane.position for plane in self.planes])
-        return Stack(origins, first.steps, first.pixels.shape, first.stated_gap_mm or 1.0)
+        stack = Stack(origins, first.steps, first.pixels.shape, first.stated_gap_mm or 1.0)
+        require_voxels_within_limit(math.prod(stack.grid.shape), self.path)
+        return stack
 
     @property
     def grid(self) -> Grid:
@@ -93,7 +96,6 @@ class DicomSeries:
 
     def read_image(self) -> Image:
         grid = self.grid
-        require_voxels_within_limit(math.prod(grid.shape), self.path)
         voxels = None
         for index, (plane, stored) in enumerate(zip(self.planes, read_stored(self.planes), strict=True)):
             values = plane.rescale(stored)
@@ -120,6 +122,8 @@ class DicomSeries:
             yield "Its one slice states no thickness, so volumes are given for a thickness of 1 mm."
         if self.modality == "PT" and self.tags.text("Units") != "GML":
             yield f"PET values are as stored ({self.tags.text('Units') or 'no unit is stated'}), not SUV."
+        if self.modality == "CT" and (unit := self.tags.text("RescaleType")).upper() not in _PLAIN_CT_UNITS:
+            yield f"Its values are in {unit}, which may not be Hounsfield units."
 
     def __str__(self) -> str:
         """Its description is free text, which may name the patient, so it is left out."""

@@ -1,28 +1,26 @@
 """Sorting the planes of one series into volumes: copies, localizers, echoes, phases and missing slices."""
 
-import struct
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final, TypeVar
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom.datadict import dictionary_VR
 
-from nnseg.imaging.dicom.planes import CLOCKS, TRAITS, Plane, read_stored
+from nnseg.imaging.dicom.planes import CLOCKS, PRIVATE_TRAITS, TRAITS, Plane, read_stored
 from nnseg.imaging.dicom.stack import is_even
+from nnseg.imaging.grouping import grouped
 from nnseg.runtime.errors import NnsegError
 
 _SAME_PLACE_MM: Final = 0.011  # Positions are often rounded to 0.01 mm.
 _SAME_LAYOUT: Final = 2e-3
 _FEWEST_IN_A_STACK: Final = 4  # Of a series that holds several orientations.
 _MOST_GAP_CHANGES: Final = 8
+_MOST_GAP_RATIO: Final = 50
+_MOST_TILT: Final = 1.5  # Sideways for each millimetre of depth. A gantry reaches 0.6.
 
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
+Partition = tuple[str, list[Sequence[Plane]]]  # A word for the cases' names, and the planes of each.
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +39,6 @@ class Split:
 
     def leave_out(self, planes: Iterable[Plane], as_what: str) -> None:
         self.left_out += [(plane.pixels.path, as_what) for plane in planes]
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
 
 
 def split_series(planes: Sequence[Plane]) -> Split:
@@ -113,7 +104,7 @@ def _contents(planes: Sequence[Plane]) -> dict[Plane, Hashable]:
     """These are the only pixels that a scan of a tree reads."""
     by_file = sorted(planes, key=lambda plane: plane.pixels.path)
     return {
-        plane: (hash(plane.rescale(stored).astype(np.float32).tobytes()), *map(plane.tags.text, TRAITS))
+        plane: (hash(plane.rescale(stored).astype(np.float32).tobytes()), *map(plane.tags.raw, TRAITS | PRIVATE_TRAITS))
         for plane, stored in zip(by_file, read_stored(by_file), strict=True)
     }
 
@@ -131,30 +122,34 @@ def _volumes(planes: Sequence[Plane], words: tuple[str, ...], split: Split) -> l
     return [Volume(tuple(planes), words, _repeat_problem(planes) or _line_problem(planes) or _gap_problem(planes))]
 
 
-def _partitions(planes: Sequence[Plane], places: list[Sequence[Plane]]) -> Iterator[tuple[str, list[Sequence[Plane]]]]:
+def _partitions(planes: Sequence[Plane], places: list[Sequence[Plane]]) -> Iterator[Partition]:
     """Yield each way in which a tag parts `planes` into volumes that run through the same stretch of the patient."""
-    # MR often takes odd and even slices in two acquisitions. Together they are one volume.
-    is_woven = planes[0].tags.text("Modality") == "MR" and len(places) == len(planes) and is_even(_depths_mm(planes))
-    for keyword, word in TRAITS.items():
-        parts = list(grouped(planes, lambda plane: plane.tags.text(keyword)).values())  # noqa: B023
-        if len(parts) == 1 or min(map(len, parts)) == 1 or (is_woven and word == "acquisition"):
+    is_repeated = len(places) < len(planes)
+    # MR often takes odd and even slices in two acquisitions, whose timing may differ. Together they are one volume.
+    if is_repeated or planes[0].tags.text("Modality") != "MR" or not is_even(_depths_mm(planes)):
+        yield from _by_traits(planes, TRAITS)
+    if is_repeated:
+        yield from _by_clocks(places)
+        yield from _by_traits(planes, PRIVATE_TRAITS)
+
+
+def _by_traits(planes: Sequence[Plane], traits: Mapping[str, str]) -> Iterator[Partition]:
+    for keyword, word in traits.items():
+        if len({plane.tags.raw(keyword) for plane in planes}) == 1:
             continue
-        starts, stops = np.transpose([_depths_mm([part[0], part[-1]], planes[0]) for part in parts])
+        parts = grouped(planes, lambda plane: plane.tags.value(keyword))  # noqa: B023
+        if len(parts) == 1 or min(map(len, parts.values())) == 1:
+            continue
+        starts, stops = np.transpose([_depths_mm([part[0], part[-1]], planes[0]) for part in parts.values()])
         if starts.max() <= stops.min() + _SAME_PLACE_MM and (stops - starts).min() > _SAME_PLACE_MM:
-            yield word, sorted(parts, key=lambda part: _value(part[0], keyword))
-    if {len(place) for place in places} == {len(places[0])} != {1}:
-        for keyword in CLOCKS:
-            timed = [{_value(plane, keyword): plane for plane in place} for place in places]
-            if all(len(times) == len(places[0]) for times in timed):
-                yield "time", list(zip(*([times[time] for time in sorted(times)] for times in timed), strict=True))
+            yield word, [parts[value] for value in sorted(parts)]
 
 
-def _value(plane: Plane, keyword: str) -> tuple[tuple[float, ...], str]:
-    """Return what sorts a tag by its numbers, or else by its text."""
-    if dictionary_VR(keyword) in ("IS", "DS", "FD", "FL", "UL"):
-        with suppress(ValueError, struct.error):
-            return plane.tags.numbers(keyword), ""
-    return (), plane.tags.text(keyword)
+def _by_clocks(places: list[Sequence[Plane]]) -> Iterator[Partition]:
+    for keyword in CLOCKS:
+        timed = [{plane.tags.value(keyword): plane for plane in place} for place in places]
+        if all(len(times) == len(place) == len(places[0]) for times, place in zip(timed, places, strict=True)):
+            yield "time", list(zip(*([times[time] for time in sorted(times)] for times in timed), strict=True))
 
 
 def _repeat_problem(planes: Sequence[Plane]) -> str:
@@ -171,6 +166,8 @@ def _line_problem(planes: Sequence[Plane]) -> str:
     """A tilt moves every plane sideways at one rate. Anything else is two scans, or a wrong position."""
     places = np.subtract([plane.position for plane in planes], planes[0].position) @ np.linalg.inv(planes[0].steps)
     strays = np.abs(places[:, 1:] - np.outer(places[:, 0] / (places[-1, 0] or 1), places[-1, 1:])).max(axis=1)
+    if np.hypot(*places[-1, 1:] * planes[0].spacing_mm) > _MOST_TILT * places[-1, 0]:
+        strays = np.abs(places[:, 1:]).max(axis=1)
     if strays.max() <= 1:
         return ""
     return (
@@ -194,7 +191,7 @@ def _gap_problem(planes: Sequence[Plane]) -> str:
                 f"slices, at {depths[start]:.2f} mm, where their neighbours are {max(beside):.3g} mm apart. "
                 "A slice is missing: copy or export the series again."
             )
-    if len(starts) > _MOST_GAP_CHANGES:
+    if len(starts) > _MOST_GAP_CHANGES or gaps.max() > _MOST_GAP_RATIO * np.median(gaps):
         return (
             f"{planes[0].pixels.path.parent}: the gap between slices changes {len(starts) - 1} times, from "
             f"{gaps.min():.3g} to {gaps.max():.3g} mm. Slices are missing or mixed: export the series again."

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from nnseg.imaging.formats.text_header import TextHeader, is_nrrd
 from nnseg.imaging.grid import LPS_TO_RAS, REVERSE_AXES, Grid
-from nnseg.imaging.image import Image
+from nnseg.imaging.image import NO_ORIENTATION, Image
 from nnseg.imaging.options import ReadOptions
 from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.limits import require_memory, require_voxels_within_limit
@@ -26,20 +27,19 @@ def read(path: Path, options: ReadOptions) -> Image:
     reader.SetImageIO(_image_io(path))
     try:
         reader.ReadImageInformation()
-        count = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
-        require_voxels_within_limit(count, path)
-        require_memory(2 * count, path)
-        header.require_intact()
+        size_bytes = _size_bytes(reader, path)
+        header.require_whole(size_bytes)
+        require_memory(2 * size_bytes, path)
         image = reader.Execute()
     except RuntimeError as error:
-        raise NnsegError(f"{path}: the file is cut short or damaged. Copy or export it again.") from error
+        raise NnsegError(
+            f"{path}: the file is cut short or damaged, or uses what ITK does not read. Copy or export it again."
+        ) from error
     voxels = sitk.GetArrayFromImage(image)
-    if voxels.dtype.kind not in "iuf":
-        raise NnsegError(f"{path}: its voxels are complex values. Export one real number for each voxel.")
     if image.GetNumberOfComponentsPerPixel() > 1:
         voxels = np.moveaxis(voxels, -1, 0)
     grid = _grid(image, header.mm_per_unit())
-    return Image(voxels.reshape(-1, *grid.shape), grid)
+    return Image(voxels.reshape(-1, *grid.shape), grid, () if header.has_orientation else (NO_ORIENTATION,))
 
 
 def write(voxels: NDArray, grid: Grid, path: Path) -> None:
@@ -59,6 +59,19 @@ def to_itk(voxels: NDArray, grid: Grid) -> Any:
     image.SetOrigin(affine[:3, 3].tolist())
     image.SetDirection((affine[:3, :3] / steps_mm).ravel().tolist())
     return image
+
+
+def _size_bytes(reader: Any, path: Path) -> int:
+    kind = sitk.GetPixelIDValueAsString(reader.GetPixelID())
+    if "complex" in kind or not (bits := re.search(r"(\d+)-bit", kind)):
+        raise NnsegError(
+            f"{path}: its voxels are complex or of an unknown type. Export one real number for each voxel."
+        )
+    count = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
+    if not count:
+        raise NnsegError(f"{path}: its header gives a size of 0. Export it again.")
+    require_voxels_within_limit(count, path)
+    return count * int(bits[1]) // 8
 
 
 def _image_io(path: Path) -> str:

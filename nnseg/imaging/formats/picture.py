@@ -23,6 +23,8 @@ _OPENERS: Final[Any] = {
 }
 _TIFF_STARTS: Final = (b"II", b"MM")
 _COPIES_WHILE_DECODING: Final = 3
+_ALWAYS_FREE_BYTES: Final = 1 << 26  # Asking the system takes longer than decoding a small picture.
+_MOST_PIXELS_PER_JPEG_BYTE: Final = 512  # A block of 8 x 8 takes at least one bit.
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -40,22 +42,23 @@ class Pixels:
         return Grid.of_picture(*self.values.shape[:2])
 
 
-def read(path: Path) -> Image:
-    pixels = decode(path)
+def read(path: Path, least_px: int | None = None) -> Image:
+    """With `least_px`, a JPEG may come at down to an eighth of its size, with no side shorter than that."""
+    pixels = decode(path, least_px)
     values = pixels.values if pixels.table is None else pixels.table[:, :3][pixels.values[..., 0]]
     is_opaque = pixels.alpha is None or pixels.alpha.min() == pixels.alpha.max()
     notes = () if is_opaque else ("Its transparency is ignored.",)
     return Image(np.moveaxis(values, -1, 0)[:, None], pixels.grid, notes, pixels.is_colour)
 
 
-def decode(path: Path) -> Pixels:
+def decode(path: Path, least_px: int | None = None, *, is_mask: bool = False) -> Pixels:
     """The file's first bytes decide its format, since pictures are often renamed."""
     with path.open("rb") as file:
         start = file.read(2)
     try:
         if start not in (*_OPENERS, *_TIFF_STARTS):
             raise ValueError("it is no PNG, JPEG, TIFF or BMP file")
-        return _decode_tiff(path) if start in _TIFF_STARTS else _decode_bitmap(path, start)
+        return _decode_tiff(path, is_mask) if start in _TIFF_STARTS else _decode_bitmap(path, start, least_px)
     except (NnsegError, MemoryError):
         raise
     except Exception as error:  # Each decoder has errors of its own.
@@ -71,13 +74,14 @@ def encode(values: NDArray, path: Path, table: NDArray[np.uint8] | None = None) 
     bitmap.save(path, compress_level=1, **({"compression": "tiff_lzw"} if is_tiff else {}))
 
 
-def _decode_bitmap(path: Path, start: bytes) -> Pixels:
+def _decode_bitmap(path: Path, start: bytes, least_px: int | None) -> Pixels:
     with _OPENERS[start](path) as bitmap:
         _require_room((bitmap.height, bitmap.width), 4, path)
         _require_one_page(getattr(bitmap, "n_frames", 1), path)
+        _require_whole(bitmap, path)
+        if least_px:
+            bitmap.draft(None, (least_px, least_px))
         is_deep = bitmap.tile[0][3] in ("RGB;16B", "RGBA;16B", "LA;16B")
-        bitmap.verify()  # Decoding does not look at PNG's checksums.
-    with _OPENERS[start](path) as bitmap:
         table = _colour_table(bitmap) if bitmap.mode == "P" else None
         if is_deep:  # Pillow would keep only 8 of the 16 bits.
             from imagecodecs import png_decode
@@ -96,6 +100,15 @@ def _decode_bitmap(path: Path, start: bytes) -> Pixels:
     )
 
 
+def _require_whole(bitmap: Bitmap.Image, path: Path) -> None:
+    """Decoding does not look at a PNG's checksums, and pads a JPEG whose header claims too many rows."""
+    if bitmap.format == "PNG":
+        with PngImagePlugin.PngImageFile(path) as again:
+            again.verify()
+    if bitmap.format == "JPEG" and math.prod(bitmap.size) > _MOST_PIXELS_PER_JPEG_BYTE * path.stat().st_size:
+        raise EOFError("it is too short for its pixels")
+
+
 def _colour_table(bitmap: Bitmap.Image) -> NDArray[np.uint8]:
     bitmap.load()
     bitmap.apply_transparency()
@@ -107,10 +120,10 @@ def _colour_table(bitmap: Bitmap.Image) -> NDArray[np.uint8]:
     return table
 
 
-def _decode_tiff(path: Path) -> Pixels:
+def _decode_tiff(path: Path, is_mask: bool) -> Pixels:
     from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
-    with TiffFile(path) as file:
+    with TiffFile(path, _multifile=False) as file:  # An OME header may name any other file.
         series = file.series[0]
         page, sizes = series.keyframe, dict(zip(series.axes, series.shape, strict=True))
         plane = (page.imagelength, page.imagewidth)
@@ -120,11 +133,14 @@ def _decode_tiff(path: Path) -> Pixels:
         _require_room(plane, channels * series.dtype.itemsize, path)
         is_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
         is_colour = page.photometric == PHOTOMETRIC.RGB or (is_jpeg and page.photometric == PHOTOMETRIC.YCBCR)
-        if not is_colour and page.photometric > PHOTOMETRIC.PALETTE:
+        if series.dtype.kind == "c" or (not is_colour and page.photometric > PHOTOMETRIC.PALETTE):
             raise NnsegError(f"{path}: its colours are neither grey nor RGB. Export it as RGB.")
+        _require_all_strips(series, file.filehandle.size)
         values = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
         values = _as_shown(values.reshape(*plane, channels), page.tags.valueof("Orientation", 1))
-        if page.photometric == PHOTOMETRIC.MINISWHITE and values.dtype.kind == "u":
+        # tifffile and ImageJ store a mask's own numbers, and merely have them shown black on white.
+        is_as_stored = is_mask and (file.is_shaped or file.is_imagej)
+        if page.photometric == PHOTOMETRIC.MINISWHITE and values.dtype.kind == "u" and not is_as_stored:
             values = (255 if page.bitspersample == 1 else 2**page.bitspersample - 1) - values
         has_alpha = any(page.extrasamples) or (is_colour and channels == 4)
         table = None
@@ -140,6 +156,15 @@ def _decode_tiff(path: Path) -> Pixels:
     )
 
 
+def _require_all_strips(series: Any, file_bytes: int) -> None:
+    """tifffile fills what is missing with zeros."""
+    for page in series:
+        if page is None or min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(page.chunked):
+            raise EOFError("some of its pixels are missing, or in another file")
+        if any(start + size > file_bytes for start, size in zip(page.dataoffsets, page.databytecounts, strict=False)):
+            raise EOFError("it ends before its pixels do")
+
+
 def _as_shown(values: NDArray, orientation: int) -> NDArray:
     """Apply the Orientation tag of EXIF and TIFF, and show a set bit as white."""
     if values.dtype == bool:
@@ -147,12 +172,14 @@ def _as_shown(values: NDArray, orientation: int) -> NDArray:
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(0, 1)
     values = values[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
-    return np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    dtype = values.dtype.newbyteorder("=")
+    return np.ascontiguousarray(values, np.float32 if dtype == np.float16 else dtype)
 
 
 def _require_room(shape: tuple[int, int], pixel_bytes: int, path: Path) -> None:
     require_pixels_within_limit(math.prod(shape), path)
-    require_memory(_COPIES_WHILE_DECODING * pixel_bytes * math.prod(shape), path)
+    if (size_bytes := _COPIES_WHILE_DECODING * pixel_bytes * math.prod(shape)) > _ALWAYS_FREE_BYTES:
+        require_memory(size_bytes, path)
 
 
 def _require_one_page(count: int, path: Path) -> None:

@@ -64,7 +64,7 @@ def write(mask: Mask, path: Path) -> None:
 
 
 def _read_runs(path: Path, options: ReadOptions) -> _Runs:
-    pixels = decode(path)
+    pixels = decode(path, is_mask=True)
     if pixels.values.shape[-1] > 1 and not pixels.is_colour:
         raise NnsegError(
             f"{path}: it holds {pixels.values.shape[-1]} channels, but a mask is one. Export one label map."

@@ -6,7 +6,7 @@ import pydicom
 import pytest
 
 from nnseg.datasets.finding import find_images
-from nnseg.imaging.dicom.tags import FIRST_PIXEL_TAG, open_body
+from nnseg.imaging.dicom.files import FIRST_PIXEL_TAG, open_body
 from nnseg.runtime.errors import NnsegError
 from tests.imaging.dicom.making import PYDICOM_FILES, enhanced, save, slices
 
