@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from nnseg.networks.norm import norm_act
+from nnseg.networks.winograd.convolution import Winograd, suits_winograd
 
 
 def conv_norm_act(x: Tensor, conv: Any, norm: Any, *, slope: float = 0.01) -> Tensor:
@@ -15,6 +16,8 @@ def conv_norm_act(x: Tensor, conv: Any, norm: Any, *, slope: float = 0.01) -> Te
 
 
 def _convolve(x: Tensor, conv: Any) -> Tensor:
+    if torch.is_grad_enabled() and suits_winograd(x, conv):
+        return Winograd.apply(x, conv.weight)
     if x.is_cpu and x.ndim == 5 and x.shape[2] == 2 and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu"):
         # In bfloat16, torch 2.14's weight gradient for a volume two voxels deep is wrong, and differs from run to run.
         with torch.autocast("cpu", enabled=False):
@@ -29,3 +32,25 @@ class ConvNormAct(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return conv_norm_act(x, self.conv, self.norm, slope=self.slope)
+
+
+class Upsampling(nn.Module):
+    """A transposed convolution as long as its stride. It spares oneDNN the bias's gradient, which is slow there."""
+
+    def __init__(self, conv: Any) -> None:
+        super().__init__()
+        self.weight, self.bias, self.stride = conv.weight, conv.bias, conv.stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        enlarge = torch.conv_transpose3d if x.ndim == 5 else torch.conv_transpose2d
+        return _BiasGradient.apply(enlarge(x, self.weight, self.bias.detach(), self.stride), self.bias)
+
+
+class _BiasGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, y: Tensor, bias: Tensor) -> Tensor:
+        return y.view_as(y)
+
+    @staticmethod
+    def backward(context: Any, dy: Tensor) -> tuple[Tensor, Tensor]:
+        return dy, dy.sum((0, *range(2, dy.ndim)))

@@ -1,9 +1,7 @@
 """Instance norm and leaky ReLU as one operation. Torch's own leaves channels-last, and is slow in bfloat16."""
 
-import threading
 from typing import Any, Final
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -11,10 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from nnseg.networks import norm_kernels
+from nnseg.networks.threads import as_numbers, torch_threads
 
 _LEAST_LANES: Final = 256
-# Numba's fallback thread pool, which macOS gets, aborts the process when two threads enter it.
-_one_caller: Final = threading.Lock()
 
 
 def norm_act(x: Tensor, weight: Tensor, bias: Tensor, *, eps: float, slope: float) -> Tensor:
@@ -29,14 +26,14 @@ class _FusedNormAct(torch.autograd.Function):
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, eps: float, slope: float) -> Tensor:
         x = x.movedim(1, -1).contiguous()
         out, data, channels = torch.empty_like(x), _as_data(x), x.shape[-1]
-        with _one_caller:
-            sums = _zero_sums(x, np.float64)
+        with torch_threads() as threads:
+            sums = _zero_sums(x, threads, np.float64)
             norm_kernels.add_moments(data, sums)
             mean, square = _channel_means(sums, x)
             inverse_std = 1 / np.sqrt(np.maximum(square - mean**2, 0) + eps)
             scale = weight.detach().numpy() * inverse_std
             shift = bias.detach().numpy() - mean * scale
-            norm_kernels.activate(data, _lanes(channels, scale, shift), np.float32(slope), len(sums), _as_data(out))
+            norm_kernels.activate(data, _lanes(channels, scale, shift), np.float32(slope), threads, _as_data(out))
         context.save_for_backward(x)
         context.statistics = mean, inverse_std, scale, shift, np.float32(slope)
         # Detached, as a view of a tensor made in here could not be changed in place.
@@ -48,33 +45,28 @@ class _FusedNormAct(torch.autograd.Function):
         mean, inverse_std, scale, shift, slope = context.statistics
         dx, data, incoming = torch.empty_like(x), _as_data(x), _as_data(dy.movedim(1, -1).contiguous())
         channels = x.shape[-1]
-        with _one_caller:
-            sums = _zero_sums(x, np.float32)
+        with torch_threads() as threads:
+            sums = _zero_sums(x, threads, np.float32)
             norm_kernels.add_gradients(data, incoming, _lanes(channels, scale, shift), slope, sums)
             by_bias, products = _channel_means(sums, x)
             by_weight = (products - mean * by_bias) * inverse_std
             gain = -scale * inverse_std * by_weight
             terms = _lanes(channels, scale, shift, gain, -scale * by_bias - mean * gain)
-            norm_kernels.pass_back(data, incoming, terms, slope, len(sums), _as_data(dx))
+            norm_kernels.pass_back(data, incoming, terms, slope, threads, _as_data(dx))
         totals = torch.from_numpy(np.stack([by_weight, by_bias]).sum(axis=1) * (data.shape[1] // channels)).float()
         return dx.movedim(-1, 1), totals[0], totals[1], None, None
 
 
 def _as_data(tensor: Tensor) -> NDArray:
-    flat = tensor.detach().view(len(tensor), -1)
-    return (flat.view(torch.uint16) if flat.dtype == torch.bfloat16 else flat).numpy()
+    return as_numbers(tensor.view(len(tensor), -1))
 
 
 def _repeats(channels: int) -> int:
     return -(-_LEAST_LANES // channels)
 
 
-def _zero_sums(x: Tensor, dtype: type) -> NDArray:
-    """Return (part, sample, 2, lane) zeros, with one part for each of torch's threads."""
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    if torch.get_num_threads() != threads:  # Starting numba's pool resets the OpenMP count that the two share.
-        torch.set_num_threads(threads)
+def _zero_sums(x: Tensor, threads: int, dtype: type) -> NDArray:
+    """Return (thread, sample, 2, lane) zeros."""
     return np.zeros((threads, len(x), 2, _repeats(x.shape[-1]) * x.shape[-1]), dtype)
 
 

@@ -12,10 +12,10 @@ from numba import njit, prange, types
 from numba.extending import overload
 from numpy.typing import NDArray
 
+from nnseg.networks.lanes import parallel_kernel
+
 # Reassociation lets the loops vectorise. The flags that would assume away NaN and infinity stay off.
 _serial: Any = njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
-# Where numba has OpenMP, these share torch's own threads, which would otherwise spin beside ours.
-_parallel = njit(cache=True, nogil=True, parallel=True)
 
 
 def _widen(stored: Any) -> Any:
@@ -105,28 +105,28 @@ def _pass_back(x: NDArray, dy: NDArray, terms: NDArray, slope: np.float32, part:
                 result[lane] = _narrow(gradient * scale[lane] + value * gain[lane] + offset[lane], dx)
 
 
-@_parallel
+@parallel_kernel
 def add_moments(x: NDArray, sums: NDArray) -> None:
     """Add x and its square to `sums`, which is (part, sample, 2, lane)."""
     for part in prange(len(sums)):
         _add_moments(x, sums[part], np.int64(part), len(sums))
 
 
-@_parallel
+@parallel_kernel
 def activate(x: NDArray, terms: NDArray, slope: np.float32, parts: int, out: NDArray) -> None:
     """Write leaky_relu(x * scale + shift) to `out`. `terms` is (scale, shift)."""
     for part in prange(parts):
         _activate(x, terms, slope, np.int64(part), parts, out)
 
 
-@_parallel
+@parallel_kernel
 def add_gradients(x: NDArray, dy: NDArray, terms: NDArray, slope: np.float32, sums: NDArray) -> None:
     """Add g and g * x to `sums`, where g is the gradient before the activation."""
     for part in prange(len(sums)):
         _add_gradients(x, dy, terms, slope, sums[part], np.int64(part), len(sums))
 
 
-@_parallel
+@parallel_kernel
 def pass_back(x: NDArray, dy: NDArray, terms: NDArray, slope: np.float32, parts: int, dx: NDArray) -> None:
     """Write g * scale + x * gain + offset to `dx`. `terms` is (scale, shift, gain, offset)."""
     for part in prange(parts):

@@ -4,7 +4,7 @@ from dynamic_network_architectures.architectures.unet import PlainConvUNet, Resi
 from dynamic_network_architectures.building_blocks.simple_conv_blocks import ConvDropoutNormReLU
 from torch import nn
 
-from nnseg.networks.layers import ConvNormAct
+from nnseg.networks.layers import ConvNormAct, Upsampling
 from nnseg.plans.plan import Configuration
 
 
@@ -28,6 +28,7 @@ def build_unet(configuration: Configuration, *, input_channels: int, output_coun
     )
     network.apply(network.initialize)
     del network.decoder.encoder  # It only repeats every encoder weight under a second name.
+    network.decoder.transpconvs = nn.ModuleList(map(Upsampling, network.decoder.transpconvs))
     for parent in list(network.modules()):
         for name, block in parent.named_children():
             if isinstance(block, ConvDropoutNormReLU):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
+from nnseg.networks.layers import Upsampling
 from nnseg.trainers.recipe import Recipe
 
 # Jordan et al., "Muon: an optimizer for hidden layers in neural networks" (2024).
@@ -15,6 +16,7 @@ _ROUNDS: Final = 5
 _MOMENTUM: Final = 0.9
 _LEAST_SIDE: Final = 8  # Heads are thinner than this, and learn better under Adam.
 _ADAM_SHARE: Final = 0.3
+_MIXING_LAYERS: Final = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d, Upsampling, nn.Linear)
 
 
 def build_optimisers(network: nn.Module, recipe: Recipe) -> list[Optimizer]:
@@ -26,7 +28,7 @@ def build_optimisers(network: nn.Module, recipe: Recipe) -> list[Optimizer]:
     hidden = dict.fromkeys(
         layer.weight
         for name, layer in network.named_modules()
-        if isinstance(layer, nn.Conv2d | nn.Conv3d | nn.ConvTranspose2d | nn.ConvTranspose3d | nn.Linear)
+        if isinstance(layer, _MIXING_LAYERS)
         and min(len(layer.weight), layer.weight[0].numel()) >= _LEAST_SIDE
         and "seg_layers" not in name
         and layer.weight.requires_grad

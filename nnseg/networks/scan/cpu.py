@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from nnseg.networks.lanes import LANES
 from nnseg.networks.scan import cpu_kernels
 from nnseg.networks.scan.cpu_kernels import CHUNK
-from nnseg.networks.scan.lanes import LANES
 
 
 def selective_scan(u: Tensor, step: Tensor, a: Tensor, b: Tensor, c: Tensor, d: Tensor, gate: Tensor) -> Tensor:

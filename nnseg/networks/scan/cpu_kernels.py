@@ -8,7 +8,7 @@ from typing import Final
 
 from numpy.typing import NDArray
 
-from nnseg.networks.scan.lanes import (
+from nnseg.networks.lanes import (
     LOG2_E,
     add_to,
     exp2,

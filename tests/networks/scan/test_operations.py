@@ -7,7 +7,8 @@ import torch
 from numba import njit
 from scipy import special
 
-from nnseg.networks.scan import cuda, lanes, operations, portable
+from nnseg.networks import lanes
+from nnseg.networks.scan import cuda, operations, portable
 from nnseg.networks.scan.operations import causal_conv_silu, selective_scan
 from tests.networks.scan.oracles import assert_all_close, loop_scan, scan_inputs, with_gradients
 

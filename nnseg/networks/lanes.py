@@ -2,7 +2,7 @@
 
 Numba vectorises a loop only where it can prove that arrays do not overlap, and never across a call of `exp`. This type
 is LLVM's own vector, which becomes one AVX-512 register, two of AVX2 or four of NEON. Every function passes NaN on.
-Numba's cache does not notice edits to this file: delete the `__pycache__` beside it after one.
+Numba's cache does not notice edits to this file: delete every `__pycache__` below this folder after one.
 """
 
 import math
@@ -19,11 +19,13 @@ LANES: Final = 16
 LOG2_E: Final = 1 / math.log(2)
 
 kernel: Any = njit(cache=True, nogil=True, error_model="numpy")
+# Where numba has OpenMP, these share torch's own threads, which would otherwise spin beside ours.
+parallel_kernel: Any = njit(cache=True, nogil=True, parallel=True)
 inlined: Any = njit(forceinline=True, error_model="numpy")
 _intrinsic: Any = intrinsic  # Its own annotation counts the typing context as an argument of each call.
 
-_FLOATS: Final = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS: Final = ir.VectorType(ir.IntType(32), LANES)
+FLOATS: Final = ir.VectorType(ir.FloatType(), LANES)
+INTEGERS: Final = ir.VectorType(ir.IntType(32), LANES)
 # Adding this rounds a float32 to a whole number, and leaves it in the last bits with the exponent's bias added.
 _ROUNDER: Final = 1.5 * 2**23 + 127
 
@@ -32,16 +34,16 @@ class _Lanes(types.Type):
     pass
 
 
-_lanes: Final = _Lanes("lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+LANES_TYPE: Final = _Lanes("lanes")
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _lanes:
+    if kind == LANES_TYPE:
         return value
     scalar = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(None), scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTEGERS(None))
+    first = builder.insert_element(FLOATS(None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, INTEGERS(None))
 
 
 def _elementwise(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,7 +56,7 @@ def _elementwise(emit: Callable[..., Any]) -> Callable[..., Any]:
 def _define(symbols: tuple[Any, ...], instruction: str) -> None:
     generate = _elementwise(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=("contract",)))
     for symbol in symbols:
-        type_callable(symbol)(lambda _: lambda x, y: _lanes if _lanes in (x, y) else None)
+        type_callable(symbol)(lambda _: lambda x, y: LANES_TYPE if LANES_TYPE in (x, y) else None)
         for kinds in ((_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes)):
             lower_builtin(symbol, *kinds)(generate)
 
@@ -74,7 +76,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     strides = cgutils.unpack_tuple(builder, array.strides)
     first = context.get_constant(types.intp, 0)
     pointer = cgutils.get_item_pointer2(context, builder, array.data, shape, strides, kind.layout, [*index, first])
-    return builder.bitcast(pointer, _FLOATS.as_pointer())
+    return builder.bitcast(pointer, FLOATS.as_pointer())
 
 
 def _holds_lanes(array: Any, index: Any) -> bool:
@@ -86,9 +88,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """Return `array[index]`, where the one axis left has `LANES` values. Nothing is checked against the bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=4, typ=_FLOATS)
+        return builder.load(_address(context, builder, signature, values), align=4, typ=FLOATS)
 
-    return (_lanes(array, index), generate) if _holds_lanes(array, index) else None
+    return (LANES_TYPE(array, index), generate) if _holds_lanes(array, index) else None
 
 
 @_intrinsic
@@ -96,12 +98,12 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
-    return (types.void(array, index, _lanes), generate) if _holds_lanes(array, index) else None
+    return (types.void(array, index, LANES_TYPE), generate) if _holds_lanes(array, index) else None
 
 
 @_intrinsic
 def zeros(_: Any) -> Any:
-    return _lanes(), lambda *_: _FLOATS(None)
+    return LANES_TYPE(), lambda *_: FLOATS(None)
 
 
 @_intrinsic
@@ -109,25 +111,25 @@ def total(_: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (sums,) = values
         for distance in (LANES >> halvings for halvings in range(1, LANES.bit_length())):
-            partners = _INTEGERS([lane ^ distance for lane in range(LANES)])
+            partners = INTEGERS([lane ^ distance for lane in range(LANES)])
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
         return builder.extract_element(sums, ir.IntType(32)(0))
 
-    return types.float32(_lanes), generate
+    return types.float32(LANES_TYPE), generate
 
 
 @_intrinsic
 def _if_below(_: Any, x: Any, bound: Any, then: Any, otherwise: Any) -> Any:
     generate = _elementwise(lambda builder, x, y, *either: builder.select(builder.fcmp_ordered("<", x, y), *either))
-    return _lanes(x, bound, then, otherwise), generate
+    return LANES_TYPE(x, bound, then, otherwise), generate
 
 
 @_intrinsic
 def _last_bits_as_exponent(_: Any, x: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
-        return builder.bitcast(builder.shl(builder.bitcast(x, _INTEGERS), _INTEGERS([23] * LANES)), _FLOATS)
+        return builder.bitcast(builder.shl(builder.bitcast(x, INTEGERS), INTEGERS([23] * LANES)), FLOATS)
 
-    return _lanes(x), _elementwise(emit)
+    return LANES_TYPE(x), _elementwise(emit)
 
 
 @inlined
