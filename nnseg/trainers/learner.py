@@ -1,7 +1,7 @@
 """A network with its optimisers: one step of learning, whatever the task."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol, TypeVar
 
 import torch
@@ -29,8 +29,8 @@ class Task(Protocol[TaskBatch]):
 
     def loss(self, network: nn.Module, batch: TaskBatch) -> Tensor: ...
 
-    def score(self, network: nn.Module) -> float | None:
-        """Return a quick score on fixed validation samples, higher for better, or None if there are none."""
+    def score(self, network: nn.Module) -> Mapping[str, float]:
+        """Return the fields of `Point` that it measures, on fixed samples. `score` is higher for better."""
 
 
 class Learner:

@@ -44,9 +44,15 @@ def run_training(run: "Run", task: Task, length: Length, on_step: Callable[[Stan
 
 
 class Run:
-    """A learner on its way through one run. `patience` is the share of the run to wait for a better score."""
+    """A learner on its way through one run.
 
-    def __init__(self, learner: Learner, checkpoint: Path, team: Team, patience: float | None = None) -> None:
+    `patience` is the share of the run to wait for a better score. However short, it is scored `least_scores` times.
+    """
+
+    def __init__(
+        self, learner: Learner, checkpoint: Path, team: Team, patience: float | None = None, least_scores: int = 0
+    ) -> None:
+        self.least_scores = least_scores
         self.learner, self.checkpoint, self.team, self.patience = learner, checkpoint, team, patience
         self.standing = read_standing(checkpoint)
         if self.standing.step:
@@ -103,18 +109,20 @@ class Run:
 
     def _add_point(self, task: Task) -> None:
         now = self.standing
-        last_scored = max((point.step for point in now.curve if point.score is not None), default=0)
-        is_due = self.team.leads and now.step - last_scored >= _STEPS_BETWEEN_SCORES
-        score = task.score(self.learner.network) if is_due else None
-        point = Point(
-            step=now.step, progress=now.progress, seconds=now.seconds, loss=statistics.fmean(self._losses), score=score
-        )
+        scores = task.score(self.learner.network) if self.team.leads and self._is_score_due() else {}
+        loss = statistics.fmean(self._losses)
+        point = Point(step=now.step, progress=now.progress, seconds=now.seconds, loss=loss, **scores)
         self._losses.clear()
         self.standing = now.model_copy(update={"curve": (*now.curve, point)})
         if self._has_stalled() and not now.least_pace:
             logger.info("The validation score has stopped rising, so this run winds down early.")
             pace = (1 - now.progress) / (_COOL_DOWN * now.step)
             self.standing = self.standing.model_copy(update={"least_pace": pace})
+
+    def _is_score_due(self) -> bool:
+        now, parts = self.standing, self.least_scores
+        last = next((point for point in reversed(now.curve) if point.score is not None), Standing())
+        return now.step - last.step >= _STEPS_BETWEEN_SCORES or int(now.progress * parts) > int(last.progress * parts)
 
     def _has_stalled(self) -> bool:
         scored = [point for point in self.standing.curve if point.score]

@@ -40,7 +40,7 @@ class Copying:
         return (network(x) - x).square().mean() * (torch.nan if batch.step in self.bad_steps else 1)
 
     def score(self, network):
-        return 0.5
+        return {"score": 0.5}
 
 
 def learn(checkpoint, length, task=None, recipe="default", on_step=lambda standing: None, patience=None):

@@ -48,10 +48,10 @@ class SegmentationTask:
         return self.criterion(outputs, labels)
 
     @torch.no_grad()
-    def score(self, network: nn.Module) -> float | None:
+    def score(self, network: nn.Module) -> dict[str, float]:
         """Return the mean over labels of the Dice of all patches together."""
         if self.validation is None:
-            return None
+            return {}
         size, counts = self.training.configuration.batch_size, []
         network.eval()
         for first in range(0, _SCORED_BATCHES * size, size):
@@ -62,7 +62,7 @@ class SegmentationTask:
             counts.append(self.criterion.count_overlap(outputs if torch.is_tensor(outputs) else outputs[0], labels))
         network.train()
         shared, sizes = torch.stack(counts).sum(dim=0)
-        return (shared / sizes).nanmean().item() if sizes.any() else None
+        return {"score": (shared / sizes).nanmean().item()} if sizes.any() else {}
 
     def cut(self, batch: Patches) -> tuple[Tensor, Tensor]:
         """Return the augmented images and their labels, on the device."""
