@@ -85,8 +85,8 @@ def _caveats(findings: HullFindings) -> Iterator[str]:
 def _dice_table(findings: HullFindings, test_set: TestSet) -> Table:
     def row(network: str, split: str, cells: Sequence[Cell]) -> Row:
         values = estimate(cells)
-        shown = {title: shown(values[name]) for name, title in zip(_measures(findings), _TITLES, strict=False)}
-        return {"Model": network, "Split": split, **shown}
+        figures = {title: shown(values[name]) for name, title in zip(_measures(findings), _TITLES, strict=False)}
+        return {"Model": network, "Split": split, **figures}
 
     cells = findings.cells_on(test_set)
     rows = [row(network_title(cell.network), cell.split, [cell]) for cell in cells]
