@@ -35,8 +35,13 @@ def selective_scan(u: Tensor, step: Tensor, a: Tensor, b: Tensor, c: Tensor, d: 
     inputs = u, step, a, b, c, d, gate
     wide, narrow = (*u.shape[:2], len(a)), (*u.shape[:2], a.shape[-1])
     _require_shapes(inputs, wide, wide, (len(a), a.shape[-1]), narrow, narrow, (len(a),), wide)
-    scan = cpu.selective_scan if u.is_cpu else _first_sound_scan(u.device) if u.is_cuda else portable.selective_scan
-    return scan(*(each.float() for each in inputs))
+    return choose_scan(u.device)(*(each.float() for each in inputs))
+
+
+def choose_scan(device: torch.device) -> Scan:
+    if device.type == "cuda":
+        return _first_sound_scan(device)
+    return cpu.selective_scan if device.type == "cpu" else portable.selective_scan
 
 
 def _require_shapes(tensors: tuple[Tensor, ...], *shapes: tuple[int, ...]) -> None:
