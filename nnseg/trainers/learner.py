@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Protocol, TypeVar
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from nnseg.networks.compute import Compute
 from nnseg.networks.team import Team
+from nnseg.trainers.compiling import Contest, as_graphs
 from nnseg.trainers.optimisers import build_optimisers
 from nnseg.trainers.recipe import Recipe
 
@@ -37,15 +39,15 @@ class Learner:
     def __init__(self, network: nn.Module, recipe: Recipe, compute: Compute, team: Team) -> None:
         self.network, self.recipe = compute.place(network).train(), recipe
         self.optimisers = build_optimisers(self.network, recipe)
-        self._shared = team.averaging(self.network)
+        # A process that fell back on the plain network in mid-step would leave the others waiting.
+        may_compile = compute.device.type == "cuda" and team.size == 1
+        self._contest = Contest(team.averaging(self.network), as_graphs if may_compile else None)
         self._rates = [[group["lr"] for group in optimiser.param_groups] for optimiser in self.optimisers]
         self._scaler = torch.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
 
     def take_step(self, task: Task[TaskBatch], batch: TaskBatch, progress: float) -> float | None:
         """Return the loss, or None if it or a gradient was not finite. The weights then stay as they were."""
-        self.network.zero_grad()
-        loss = task.loss(self._shared, batch)
-        self._scaler.scale(loss).backward()
+        loss = self._contest.run(partial(self._pass_through, task, batch), progress)
         for optimiser in self.optimisers:
             self._scaler.unscale_(optimiser)
         # Gradients are the team's mean, so every process sees the same norm and skips the same steps.
@@ -58,6 +60,12 @@ class Learner:
                 optimiser.step()
         self._scaler.update()
         return loss.item() if is_sound and math.isfinite(loss.item()) else None
+
+    def _pass_through(self, task: Task[TaskBatch], batch: TaskBatch, network: nn.Module) -> Tensor:
+        self.network.zero_grad()
+        loss = task.loss(network, batch)
+        self._scaler.scale(loss).backward()
+        return loss
 
     def has_finite_weights(self) -> bool:
         return all(value.isfinite().all() for value in self.network.state_dict().values())
