@@ -1,5 +1,6 @@
 """Prepared cases on disk, memory-mapped, so that a patch costs only its own voxels."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -44,7 +45,9 @@ def cache_key(data: DataPlan, configuration: Configuration) -> Path:
 def cache_case(case: Case, stem: Path, data: DataPlan, configuration: Configuration) -> CachedCase:
     """Prepare `case` under `stem`, which names its content, unless it is there already."""
     cached = CachedCase(case.name, stem)
-    if all(cached.path(part).exists() for part in ("image", "labels", "places")):
+    with suppress(OSError, ValueError, EOFError):  # Mapping a file checks its length, and reads nothing.
+        for part in ("image", "labels", "places"):
+            cached.array(part)
         return cached
     image = case.read_image()
     prepared = prepare(image, data, configuration, case.name)
