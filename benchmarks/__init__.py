@@ -1,1 +1,1 @@
-"""Measurements beside the fastest peer. Run one with `python -m benchmarks.NAME`."""
+"""Measurements beside the fastest peer. docs/benchmarks.md lists them."""

@@ -12,7 +12,8 @@ import SimpleITK as sitk
 from pydicom import uid
 from scipy import ndimage
 
-from benchmarks.measuring import DATA, NNSEG, best_seconds, run_measured
+from benchmarks.measuring import DATA, best_seconds
+from benchmarks.peers.simpleitk_series import read_series
 from nnseg.datasets.finding import find_images
 from nnseg.imaging.dicom.writing import write_rtstruct, write_seg
 from nnseg.imaging.image import Mask
@@ -32,9 +33,15 @@ def scanner_like(voxels: np.ndarray) -> list[pydicom.Dataset]:
     return series
 
 
+def stored_values(count: int) -> np.ndarray:
+    """Return slices of 512 x 512: smooth tissue, with a scanner's noise."""
+    random = np.random.default_rng(0)
+    planes = (ndimage.zoom(plane, 16, order=1) for plane in random.normal(1000, 300, (count, 32, 32)))
+    return np.stack([(plane + random.normal(0, 10, plane.shape)).clip(0, 4095).astype(np.uint16) for plane in planes])
+
+
 def prepare(folder: Path) -> None:
-    coarse = np.random.default_rng(0).normal(1000, 300, (SLICE_COUNT, 32, 32))
-    voxels = np.stack([ndimage.zoom(plane, 16, order=1) for plane in coarse]).clip(0, 4095).astype(np.uint16)
+    voxels = stored_values(SLICE_COUNT)
     making.save_all(scanner_like(voxels), folder / "plain")
     making.save_all(making.compressed(scanner_like(voxels[:100]), uid.JPEGLosslessSV1), folder / "jpeg")
     template = scanner_like(voxels[:SERIES_LENGTH, :16, :16])
@@ -48,7 +55,7 @@ def prepare(folder: Path) -> None:
 
 
 def simpleitk_series(folder: Path) -> np.ndarray:
-    return sitk.GetArrayFromImage(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))))
+    return sitk.GetArrayFromImage(read_series(folder))
 
 
 def time_reading(folder: Path) -> None:
@@ -58,7 +65,6 @@ def time_reading(folder: Path) -> None:
         ours = best_seconds(lambda path=path: open_images(path)[0].read_image())
         theirs = best_seconds(lambda path=path: simpleitk_series(path))
         print(f"read {title}: nnseg {ours:.2f} s, SimpleITK {theirs:.2f} s")
-    print(f"nnseg convert, 500 slices: {run_measured([*NNSEG, 'convert', folder / 'plain', '-o', folder / 'out'])}")
 
 
 def time_scanning(folder: Path) -> None:

@@ -1,38 +1,23 @@
-"""Pictures: prediction beside nnU-Net's 2D predictor, the memory for a huge picture, and Dice after a short run.
+"""Dice after a short run on pictures: synthetic `ultrasound`, and public `glomeruli`.
 
-    python -m benchmarks.pictures [JOB ...] [--work FOLDER] [--budget 5m] [--prepare-only]
-
-`speed` and `huge` run random weights. `ultrasound` trains fold 0 on synthetic pictures, and `glomeruli` on public ones.
+python -m benchmarks.pictures [JOB ...] [--budget 5m]
 """
 
 import argparse
-import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
 from scipy import ndimage
 
 from benchmarks.measuring import DATA, NNSEG, run_measured
-from benchmarks.prediction import NNUNET, Job, lowest_dice, write_model
+from benchmarks.synthetic import smooth_noise
 from nnseg.imaging.formats.picture import encode
-from nnseg.plans.plan import Channel, DataPlan, Intensities, Label, Pictures
 from nnseg.tasks.segmentation.records import ModelFolder
 from nnseg.tasks.segmentation.validation import mean_dice
 from nnseg.workflows.plan import plan
 
 ULTRASOUND_COUNT, ULTRASOUND_SHAPE = 150, (540, 800)
-# Each has its pictures' count and side, and the model. The second network is narrow, to finish on a CPU.
-PREDICTIONS = {
-    "speed": (4, 1024, Job(1, 1, (1.0, 1.0), (512, 512), (32, 64, 128, 256, 512, 512, 512, 512))),
-    "huge": (1, 10_000, Job(1, 2, (1.0, 1.0), (512, 512), (8, 16), has_peer=False)),
-}
-
-
-def smooth_noise(random: np.random.Generator, shape: tuple[int, ...], grain: int) -> np.ndarray:
-    coarse = torch.from_numpy(random.normal(size=(1, 1, *(size // grain + 2 for size in shape))).astype(np.float32))
-    return torch.nn.functional.interpolate(coarse, shape, mode="bicubic")[0, 0].numpy()
 
 
 def ultrasound(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -75,71 +60,19 @@ def write_ultrasound(folder: Path) -> Path:
     return folder
 
 
-def write_prediction_inputs(name: str, folder: Path) -> None:
-    count, side, job = PREDICTIONS[name]
-    (folder / "pictures").mkdir(parents=True)
-    for number in range(count):
-        random = np.random.default_rng(number)
-        colours = [
-            (150 + 35 * smooth_noise(random, (side, side), side // 40)).clip(1, 255).astype(np.uint8) for _ in range(3)
-        ]
-        encode(np.dstack(colours), folder / "pictures" / f"tile{number}_0000.png")
-    known = Intensities(mean=150, median=150, std=35, min=1, max=255, percentile_00_5=60, percentile_99_5=240)
-    data = DataPlan(
-        channels=tuple(Channel(name=colour, normalisation="zscore", foreground=known) for colour in "RGB"),
-        labels=tuple(Label(value=value, name=f"tissue {value}") for value in range(1, job.labels + 1)),
-        orientation="stored",
-        transpose=(0, 1, 2),
-        pictures=Pictures(is_colour=True),
-    )
-    write_model(folder / "model", job, data)
-
-
-def measure_prediction(name: str, folder: Path) -> None:
-    model, pictures, ours, theirs = (folder / part for part in ("model", "pictures", "ours", "nnunet"))
-    shutil.rmtree(ours, ignore_errors=True)
-    cost = run_measured([*NNSEG, "predict", model, pictures, "-o", ours])
-    print(f"{name}, nnseg: {cost}", flush=True)
-    if PREDICTIONS[name][2].has_peer:
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        peer = run_measured([NNUNET, "-m", model, "-i", pictures, "-o", theirs, "-f", 0, "-device", device])
-        dice = lowest_dice(ours, theirs, "*.png")
-        print(f"{name}, nnU-Net: {peer}; nnseg has {peer.seconds / cost.seconds:.1f} times the speed; Dice {dice:.4f}")
-
-
-def measure_training(name: str, project: Path, budget: str) -> None:
-    shutil.rmtree(project / "models", ignore_errors=True)
+def measure_training(name: str, folder: Path, budget: str) -> None:
+    project = folder / "project"
+    plan(write_ultrasound(folder / "data") if name == "ultrasound" else DATA / name, project)
     cost = run_measured([*NNSEG, "train", project, "--budget", budget, "--fold", 0])
     dice = ModelFolder(project / "models" / "2d-unet-default").summary().dice
     print(f"{name}: {cost}; Dice {mean_dice(dice):.4f} on the {len(dice)} pictures that fold 0 did not train on")
 
 
-def prepare(name: str, folder: Path) -> None:
-    if name in PREDICTIONS:
-        write_prediction_inputs(name, folder)
-    else:
-        plan(write_ultrasound(folder / "data") if name == "ultrasound" else DATA / name, folder / "project")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=[*PREDICTIONS, "ultrasound", "glomeruli"])
-    parser.add_argument("--work", type=Path, help="keep the inputs and results in this folder")
-    parser.add_argument("--budget", default="5m")
-    parser.add_argument("--prepare-only", action="store_true")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in arguments.jobs:
-            folder = (arguments.work or Path(scratch)) / name
-            if not folder.exists():
-                prepare(name, folder)
-            if arguments.prepare_only:
-                continue
-            if name in PREDICTIONS:
-                measure_prediction(name, folder)
-            else:
-                measure_training(name, folder / "project", arguments.budget)
-
-
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=["ultrasound", "glomeruli"])
+    parser.add_argument("--budget", default="5m")
+    arguments = parser.parse_args()
+    for job in arguments.jobs:
+        with tempfile.TemporaryDirectory() as scratch:
+            measure_training(job, Path(scratch), arguments.budget)

@@ -1,36 +1,23 @@
-"""Radiomics beside PyRadiomics: `python -m benchmarks.radiomics [extraction|command|accuracy]`.
+"""Radiomics beside PyRadiomics: `python -m benchmarks.radiomics [extraction|accuracy]`.
 
-`extraction` and `command` use synthetic lesions; `accuracy` and the last lines of `extraction` need the public data.
+`extraction` uses synthetic lesions; `accuracy` and the last lines of `extraction` need the public data.
 """
 
 import argparse
 import logging
-import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
-from benchmarks.measuring import DATA, NNSEG, best_seconds, run_measured
+from benchmarks.measuring import DATA, best_seconds
+from benchmarks.synthetic import lesion
 from nnseg.imaging.formats.itk import to_itk
-from nnseg.imaging.grid import Grid
-from nnseg.imaging.image import Image, Mask
-from nnseg.imaging.io import read_image, read_mask, write_image, write_mask
+from nnseg.imaging.io import read_image, read_mask
 from nnseg.radiomics.extraction import extract_features
 from nnseg.radiomics.options import FeatureOptions
 from nnseg.radiomics.parameters import Parameters
 
-# PyRadiomics has no ICC and no report, so its side only extracts.
-PEER = """
-import sys, pathlib, radiomics.featureextractor
-radiomics.setVerbosity(40)
-extractor = radiomics.featureextractor.RadiomicsFeatureExtractor(additionalInfo=False)
-for folder in sys.argv[2:]:
-    for mask in pathlib.Path(folder).iterdir():
-        extractor.execute(str(pathlib.Path(sys.argv[1], mask.name)), str(mask))
-"""
 SETTINGS = {
     "defaults": FeatureOptions(),
     "bin width 10": FeatureOptions(bin_width=10),
@@ -42,18 +29,6 @@ SETTINGS = {
     "LoG": FeatureOptions(log_sigma_mm=(1, 3)),
     "wavelet": FeatureOptions(wavelet=True),
 }
-
-
-def lesion(voxels: int, seed: int, *, spread_hu: float = 40, outline_seed: int = 0) -> tuple[Image, Mask]:
-    """A bumpy ball of about this many voxels, in grainy tissue."""
-    radius = (3 * voxels / (4 * np.pi)) ** (1 / 3)
-    shape = (round(2.3 * radius) + 8,) * 3
-    grain = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 0.8)
-    offsets = np.indices(shape) - shape[0] / 2
-    phases = np.random.default_rng([seed, outline_seed]).uniform(0, 6, (3, 1, 1, 1))
-    inside = np.linalg.norm(offsets, axis=0) < radius * (1 + 0.04 * np.sin(5 * offsets / radius + phases).sum(axis=0))
-    grid = Grid.from_spacing(shape, spacing_mm=(1.25, 0.75, 0.75))
-    return Image((50 + grain * spread_hu / grain.std()).astype(np.int16)[None], grid), Mask(inside.view(np.uint8), grid)
 
 
 def peer_extractor(parameters: Parameters):
@@ -95,23 +70,6 @@ def extraction() -> None:
         print(f"{name}: nnseg {ours * 1e3:.2f} ms, PyRadiomics {theirs * 1e3:.1f} ms, {theirs / ours:.1f}x")
 
 
-def command(voxels: int) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for seed, size in enumerate(np.linspace(0.8 * voxels, 1.2 * voxels, 24, dtype=int)):
-            for outline_seed, masks in enumerate(("first", "second")):
-                image, mask = lesion(size, seed, outline_seed=outline_seed)
-                write_mask(mask, folder / masks / f"{seed}.nii.gz")
-            write_image(image, folder / "images" / f"{seed}.nii.gz")
-        inputs = [folder / part for part in ("images", "first", "second")]
-        ours, cache = [*NNSEG, "radiomics", *inputs, "-o", folder / "out"], {"NUMBA_CACHE_DIR": str(folder / "cache")}
-        first, later = run_measured(ours, cache), run_measured(ours, cache)
-        theirs = run_measured([sys.executable, "-c", PEER, *inputs])
-    print(f"24 lesions of about {voxels:,} voxels, two mask sets. PyRadiomics, extraction only: {theirs}")
-    print(f"nnseg with its report: {later}, {theirs.seconds / later.seconds:.1f}x")
-    print(f"nnseg's first run, which compiles: {first}, {theirs.seconds / first.seconds:.1f}x")
-
-
 def accuracy(settings: list[str], step: int) -> None:
     for name in settings:
         parameters, worst, regions, blank = SETTINGS[name].parameters(), (0.0, ""), 0, 0
@@ -135,10 +93,11 @@ def accuracy(settings: list[str], step: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", default="extraction", choices=["extraction", "command", "accuracy"])
-    parser.add_argument("--voxels", type=int, default=200_000, help="the size of the command's lesions")
+    parser.add_argument("part", nargs="?", default="extraction", choices=["extraction", "accuracy"])
     parser.add_argument("--settings", nargs="+", default=list(SETTINGS), choices=list(SETTINGS))
     parser.add_argument("--step", type=int, default=1, help="check the accuracy on every n-th nodule")
     given = parser.parse_args()
-    parts = {"command": partial(command, given.voxels), "accuracy": partial(accuracy, given.settings, given.step)}
-    {**parts, "extraction": extraction}[given.part]()
+    if given.part == "accuracy":
+        accuracy(given.settings, given.step)
+    else:
+        extraction()
