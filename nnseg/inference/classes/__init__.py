@@ -1,0 +1,1 @@
+"""Classifiers: their stored form, features, calibrated probabilities and heat maps."""

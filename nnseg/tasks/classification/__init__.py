@@ -1,0 +1,1 @@
+"""Classification of pictures, as training sees it."""

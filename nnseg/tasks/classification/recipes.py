@@ -1,0 +1,115 @@
+"""How a classifier is trained. A variant is a value: make one with `recipe.model_copy(update=...)`."""
+
+from collections.abc import Mapping
+from typing import Any, Final, Literal
+
+from pydantic import PositiveInt
+
+from nnseg.networks.classifiers import Head
+from nnseg.plans.classes.plan import Method
+from nnseg.runtime.errors import NnsegError
+from nnseg.trainers.augmentation import Augmentation, Share
+from nnseg.trainers.recipe import Recipe
+
+
+def _only(**changes: Any) -> Augmentation:
+    return Augmentation(**{name: 0 for name in Augmentation.model_fields if name.endswith("_chance")} | changes)
+
+
+class ClassRecipe(Recipe):
+    """A recipe with what classification adds. Its defaults are the plain training of a paper.
+
+    `mirror` "unsided" takes the plan's axes. Intensities run from 0 to 1. The fields for masks are not used.
+    """
+
+    steps: PositiveInt | None = None
+    optimiser: Literal["sgd", "adam", "muon"] = "adam"
+    decay_power: float = 0
+    weight_decay: float = 0
+    augmentation: Augmentation = _only()
+    method: Method | None = "fine-tune"  # None takes the plan's.
+    head: Head = "linear"
+    batch_size: PositiveInt = 32
+    label_smoothing: Share = 0
+    is_adaptive: bool = False  # It may balance classes, shrink pictures, refresh norms and predict with mirrors.
+
+
+# The head alone, on standardised features: logistic regression with an L2 penalty.
+FROZEN: Final = ClassRecipe(
+    name="frozen",
+    steps=400,
+    rate=0.003,
+    weight_decay=0.02,
+    decay_power=1,
+    mirror="none",
+    method="frozen",
+    batch_size=256,
+    is_adaptive=True,
+)
+_FINE_TUNE: Final = ClassRecipe(
+    name="fine-tune",
+    rate=1e-3,
+    warm_up=0.1,
+    decay_power=1,
+    mirror="unsided",
+    label_smoothing=0.1,
+    is_adaptive=True,
+    augmentation=_only(
+        rotation_chance=0.9,
+        flat_rotation_degrees=20,
+        zoom_chance=0.9,
+        zoom=(0.7, 1.15),
+        shift=0.08,
+        brightness_chance=0.8,
+        brightness=(0.7, 1.4),
+        contrast_chance=0.5,
+        gamma_chance=0.5,
+    ),
+)
+CLASS_RECIPES: Final[Mapping[str, ClassRecipe]] = {
+    recipe.name: recipe
+    for recipe in (
+        _FINE_TUNE.model_copy(update={"name": "default", "method": None}),
+        _FINE_TUNE,
+        FROZEN,
+        # Rajinikanth et al. 2023, on renal CT. It gives no batch size, angle or zoom.
+        ClassRecipe(
+            name="renal",
+            epochs=150,
+            rate=1e-5,
+            augmentation=_only(rotation_chance=1, flat_rotation_degrees=30, zoom_chance=1, zoom=(0.8, 1.2)),
+        ),
+        # Sukte et al. 2025, on brain MRI. Its crops keep 80 to 100% of the area, which is 89 to 100% of a side.
+        ClassRecipe(
+            name="brain",
+            epochs=150,
+            rate=1e-3,
+            weight_decay=1e-4,
+            head="dense",
+            augmentation=_only(
+                rotation_chance=1,
+                flat_rotation_degrees=15,
+                zoom_chance=1,
+                zoom=(0.8**0.5, 1),
+                shift=0.03,
+                brightness_chance=1,
+                brightness=(0.8, 1.2),
+                contrast_chance=1,
+                contrast=(0.8, 1.2),
+            ),
+        ),
+    )
+}
+
+
+def find_class_recipe(recipe: str | Recipe) -> ClassRecipe:
+    if isinstance(recipe, ClassRecipe):
+        return recipe
+    name = recipe if isinstance(recipe, str) else f"{recipe.name}, which is no ClassRecipe,"
+    if name not in CLASS_RECIPES:
+        raise NnsegError(f"nnseg has no recipe called '{name}' for classes. Choose one of {', '.join(CLASS_RECIPES)}.")
+    return CLASS_RECIPES[name]
+
+
+def mirror_axes_of(recipe: ClassRecipe, unsided: tuple[int, ...] = (1,)) -> tuple[int, ...]:
+    return {"all": (0, 1), "unsided": unsided, "none": ()}[recipe.mirror]
