@@ -15,6 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 
 Shape = tuple[int, ...]
 
+# A spacing or a position past these is a damaged number.
+FINEST_MM: Final = 1e-7
+FURTHEST_MM: Final = 1e7
 # DICOM and ITK count towards the left and the back. The matrix is its own inverse.
 LPS_TO_RAS: Final = np.diag([-1.0, -1.0, 1.0, 1.0])
 # Multiplied from the right, turns an affine of (i, j, k) into one of array indices, and back.

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnseg.imaging.formats.slicer import read_segments
 from nnseg.imaging.formats.text_header import TextHeader
-from nnseg.imaging.grid import Grid
+from nnseg.imaging.grid import FINEST_MM, FURTHEST_MM, Grid
 from nnseg.imaging.image import Image, Mask, as_labels
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.imaging.palette import Palette
@@ -98,7 +98,7 @@ def _format(path: Path) -> ModuleType:
 
 
 def _require_sound(grid: Grid, path: Path) -> None:
-    if not np.isfinite(grid.affine).all() or min(grid.spacing_mm) <= 0:
+    if not (np.abs(grid.affine) < FURTHEST_MM).all() or min(grid.spacing_mm) < FINEST_MM:
         raise NnsegError(f"{path}: its header gives {grid}, which is no real size. Export it with the true spacing.")
     directions = grid.affine[:3, :3] / grid.spacing_mm
     skew = np.abs(directions.T @ directions - np.eye(3)).max()

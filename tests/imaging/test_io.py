@@ -1,10 +1,15 @@
+import gzip
 import itertools
 import os
+import subprocess
+import sys
+import zlib
 
 import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
 
 from nnseg.imaging.grid import REVERSE_AXES, Grid
 from nnseg.imaging.image import Image, Mask
@@ -44,6 +49,16 @@ def save_nrrd(path, *lines, voxels=VOXELS):
     ]
     path.write_bytes("\n".join([*header, *lines, "", ""]).encode() + voxels.tobytes())
     return path
+
+
+def save_segments(path, layers, segments):
+    """`layers` is (slice, row, column, layer), and each segment has a name, a layer and a value."""
+    lines = ["space: LPS", "space directions: none (1,0,0) (0,1,0) (0,0,2)", "kinds: list domain domain domain"]
+    for index, segment in enumerate(segments):
+        lines += [
+            f"Segment{index}_{key}:={text}" for key, text in zip(("Name", "Layer", "LabelValue"), segment, strict=True)
+        ]
+    return save_nrrd(path, *lines, voxels=layers)
 
 
 def save_mha(path, *lines, data_file="LOCAL"):
@@ -213,12 +228,7 @@ def test_a_path_in_an_old_encoding_fails_and_does_not_end_the_process(tmp_path):
 def test_slicers_layers_become_one_named_label_map(tmp_path):
     layers = np.zeros((2, 4, 4, 2), np.int16)
     layers[0, :, :, 0], layers[1, :2, :, 0], layers[0, 0, 0, 1] = 1, 2, 1
-    lines = ["space: LPS", "space directions: none (1,0,0) (0,1,0) (0,0,2)", "kinds: list domain domain domain"]
-    for index, (name, layer, value) in enumerate([("liver", 0, 1), ("spleen", 0, 2), ("tumour: 1", 1, 1)]):
-        lines += [
-            f"Segment{index}_{key}:={text}" for key, text in (("Name", name), ("Layer", layer), ("LabelValue", value))
-        ]
-    path = save_nrrd(tmp_path / "a.seg.nrrd", *lines, voxels=layers)
+    path = save_segments(tmp_path / "a.seg.nrrd", layers, [("liver", 0, 1), ("spleen", 0, 2), ("tumour: 1", 1, 1)])
     with pytest.raises(NnsegError, match="'liver' and 'tumour: 1' overlap"):
         read_mask(path)
     mask = read_mask(path, ReadOptions(structures=("liver", "spleen", "tumour*")))
@@ -232,3 +242,143 @@ def test_labels_that_are_nearly_whole_are_rounded_and_others_are_listed(tmp_path
         read_mask(save_nifti(tmp_path / "a.nii", np.array([[[0], [0.4], [10.9]]], np.float32)))
     with pytest.raises(NnsegError, match="from -1 to 1"):
         read_mask(save_nifti(tmp_path / "a.nii", np.array([[[-1, 1]]], np.int8)))
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("kind", [nib.Nifti1Image, nib.Nifti2Image])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"])
+def test_every_nifti_version_type_and_byte_order_is_read_past_its_extensions(tmp_path, kind, dtype, order):
+    made = kind((VOXELS % 100).T.astype(dtype), AFFINE, kind.header_class(endianness=order), dtype=dtype)
+    made.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"made up"))
+    made.to_filename(tmp_path / "a.nii.gz")
+    image = read_image(tmp_path / "a.nii.gz")
+    assert image.voxels.dtype == dtype and image.grid.is_close(GRID, tolerance_mm=1e-3)
+    write_image(image, tmp_path / "b.nii")
+    np.testing.assert_array_equal(nib.load(tmp_path / "b.nii").dataobj, (VOXELS % 100).T)
+
+
+def test_an_axis_too_long_for_nifti_1_is_written_as_nifti_2(tmp_path):
+    long = np.arange(40_000, dtype=np.int32).reshape(1, 1, -1, 1)
+    write_image(Image(long, Grid.from_affine(long.shape[1:], GRID.affine)), tmp_path / "a.nii")
+    written = nib.load(tmp_path / "a.nii")
+    assert isinstance(written, nib.Nifti2Image) and np.array_equal(written.dataobj, long[0].T)
+    np.testing.assert_allclose(written.affine, AFFINE, atol=1e-5)
+
+
+def test_quaternions_and_nearest_axes_are_nibabels(tmp_path):
+    half_turns = Rotation.from_euler("xz", [(degrees, 180) for degrees in (0, 3, 17)], degrees=True)
+    for index, turn in enumerate([*Rotation.random(60, 0).as_matrix(), *half_turns.as_matrix()]):
+        affine = nib.affines.from_matvec(turn * (0.7, 0.9, 2.5 * (-1) ** index), (1, 2, 3))
+        path = save_nifti(tmp_path / "a.nii", sform=None, qform=affine)
+        grid = read_image(path).grid
+        np.testing.assert_allclose(grid.affine @ REVERSE_AXES, nib.load(path).affine, atol=1e-5)
+        upright = nib.as_closest_canonical(nib.load(path))
+        np.testing.assert_array_equal(AxisOrder.to_ras(grid).apply(VOXELS).T, upright.dataobj)
+
+
+def test_a_quaternion_that_was_rounded_past_one_is_a_half_turn(tmp_path):
+    path = save_nifti(tmp_path / "a.nii", sform=None, quatern_b=0, quatern_c=0, quatern_d=1.00001)
+    np.testing.assert_allclose(read_image(path).grid.affine[:3, 2::-1], np.diag([-0.7, -0.9, 2.5]), atol=1e-6)
+
+
+@pytest.mark.parametrize(("slope", "intercept", "factor"), [(0, 7, 1), (np.nan, np.nan, 1), (2, np.nan, 2)])
+def test_scaling_that_is_unset_is_not_applied(tmp_path, slope, intercept, factor):
+    path = save_nifti(tmp_path / "a.nii", scl_slope=slope, scl_inter=intercept)
+    np.testing.assert_array_equal(read_image(path).voxels[0], VOXELS * factor)
+
+
+def test_compression_is_told_from_the_content_and_not_the_ending(tmp_path):
+    plain = save_nifti(tmp_path / "unpacked.nii.gz")
+    (tmp_path / "packed.nii").write_bytes(gzip.compress(plain.read_bytes()))
+    assert all(np.array_equal(read_image(path).voxels[0], VOXELS) for path in tmp_path.iterdir())
+
+
+def test_the_mask_of_a_two_dimensional_file_has_its_two_axes(tmp_path):
+    image = read_image(save_nifti(tmp_path / "a.nii", VOXELS[0].T, sform=None, pixdim=[1, 0.7, 0.9, 0, 0, 0, 0, 0]))
+    write_mask(Mask(np.ones(image.grid.shape, np.uint8), image.grid), tmp_path / "b.nii")
+    assert nib.load(tmp_path / "b.nii").shape == (30, 20) and read_mask(tmp_path / "b.nii").grid == image.grid
+
+
+def test_a_file_with_no_orientation_lies_as_in_itk_and_says_so(tmp_path):
+    nifti = save_nifti(tmp_path / "a.nii", sform=None, qform=None)
+    for path in (nifti, save_nrrd(tmp_path / "a.nrrd", "spacings: 0.7 0.9 2.5")):
+        image, corner = read_image(path), sitk.ReadImage(path).TransformIndexToPhysicalPoint((1, 1, 1))
+        np.testing.assert_allclose(image.grid.to_patient_mm((1, 1, 1)) * (-1, -1, 1), corner, atol=1e-5)
+        assert "left and right" in image.notes[0]
+    assert not read_image(save_nifti(nifti)).notes
+
+
+@pytest.mark.parametrize("fields", [{"dim": [3, 1500, 1500, 1500, 1, 1, 1, 1]}, {"vox_offset": 1e12}])
+def test_a_header_that_claims_more_than_its_file_can_hold_is_refused_unread(tmp_path, fields):
+    path = save_nifti(tmp_path / "a.nii.gz", **fields)
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    with pytest.raises(NnsegError, match="too short for its voxels"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("size", [VOXELS.nbytes // 2, 40_000_000])
+def test_compressed_voxels_that_are_too_few_or_far_too_many_fail(tmp_path, size):
+    nifti, nrrd = save_nifti(tmp_path / "a.nii.gz"), save_nrrd(tmp_path / "a.nrrd", "spacings: 1 1 1")
+    meta = save_mha(tmp_path / "a.mha", "ElementSpacing = 1 1 1", "BinaryData = True", "CompressedData = True")
+    headers = {path: path.read_bytes()[: -VOXELS.nbytes] for path in (nifti, nrrd, meta)}
+    nifti.write_bytes(gzip.compress(headers[nifti] + bytes(size), 1))
+    nrrd.write_bytes(headers[nrrd].replace(b"raw", b"gzip") + gzip.compress(bytes(size), 1))
+    meta.write_bytes(headers[meta] + zlib.compress(bytes(size), 1))
+    for path in headers:
+        with pytest.raises(NnsegError, match="cut short or damaged"):
+            read_image(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("a.nrrd", ["data file: ../other.raw", "data file:=own.raw"]),
+        ("a.nrrd", ["data file: ../other.raw", "data file: own.raw"]),
+        ("a.nrrd", ["# old line ends\rdata file: ../other.raw"]),
+        ("a.nrrd", [" ", "data file: ../other.raw"]),
+        ("a.nrrd", ["data file: LIST", "../other.raw"]),
+        ("a.mha", ["elementdatafile = own.raw"]),
+        ("a.mha", ["a line with no sign", "ElementDataFile = own.raw"]),
+    ],
+)
+def test_no_odd_line_hides_a_data_file_outside_the_folder(tmp_path, name, lines):
+    path = tmp_path / "in" / name
+    path.parent.mkdir()
+    for raw in (tmp_path / "other.raw", path.with_name("own.raw")):
+        raw.write_bytes(VOXELS.tobytes())
+    if name == "a.nrrd":
+        save_nrrd(path, "spacings: 1 1 1", *lines)
+    else:
+        save_mha(path, "ElementSpacing = 1 1 1", *lines, data_file="../other.raw")
+    with pytest.raises(NnsegError, match=r"own folder|its header is"):
+        read_image(path)
+
+
+@pytest.mark.parametrize(("unit", "mm"), [("millimeters", 1), ("μm", 1e-3), ("nm", 1e-6), ("cm", 10), ("", 1)])
+def test_units_are_obeyed_however_they_are_spelled_and_unknown_ones_fail(tmp_path, unit, mm):
+    nrrd = save_nrrd(tmp_path / "a.nrrd", "spacings: 2 2 2", f'units: "{unit}" "{unit}" "{unit}"')
+    meta = save_mha(tmp_path / "a.mha", "ElementSpacing = 2 2 2", f"DistanceUnits = {unit or '?'}")
+    assert read_image(nrrd).grid.spacing_mm == read_image(meta).grid.spacing_mm == pytest.approx([2 * mm] * 3)
+    with pytest.raises(NnsegError, match="are in inch"):
+        read_image(save_nrrd(nrrd, "spacings: 2 2 2", 'units: "inch" "inch" "inch"'))
+
+
+def test_a_value_that_no_slicer_segment_has_is_never_dropped(tmp_path):
+    path = save_segments(tmp_path / "a.seg.nrrd", np.arange(4, dtype=np.int16).reshape(1, 2, 2, 1), [("a", 0, 1)])
+    with pytest.raises(NnsegError, match="the value 2"):
+        read_mask(path)
+
+
+def test_nifti_is_found_read_and_written_without_nibabel_or_pydicom(tmp_path):
+    save_nifti(tmp_path / "a.nii")
+    (tmp_path / "notes.txt").write_text("No DICOM.")
+    script = """
+import sys, pathlib
+from nnseg.datasets.finding import find_images
+from nnseg.imaging import io, orientation
+image = find_images(pathlib.Path()).cases[0].read_image()
+orientation.AxisOrder.to_ras(image.grid), io.write_image(image, pathlib.Path("b.nii"))
+assert not {"nibabel", "pydicom"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(nib.load(tmp_path / "b.nii").affine, AFFINE, atol=1e-5)

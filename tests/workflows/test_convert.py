@@ -75,3 +75,15 @@ def test_converting_loads_no_heavy_library(export, tmp_path):
     )
     subprocess.run([sys.executable, "-c", script, "convert", export, "-o", tmp_path / "out"], check=True)
     assert "p_ct" in written(tmp_path / "out")
+
+
+def test_a_users_own_nifti_of_the_same_name_is_never_replaced(export):
+    (export / "p_ct.nii.gz").write_text("mine")
+    assert run(["convert", str(export), "-o", str(export)]) == 2
+    assert (export / "p_ct.nii.gz").read_text() == "mine"
+
+
+def test_a_link_to_itself_fails_alone(export, tmp_path):
+    (export / "loop").symlink_to("loop")
+    converted = convert(export, tmp_path / "out")
+    assert len(converted.files) == 3 and [failure.case for failure in converted.failures] == ["loop"]

@@ -27,7 +27,7 @@ _INHERITED: Final = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "StudyID"),
     *("ReferringPhysicianName", "AccessionNumber", "PositionReferenceIndicator"),
 )
-_INHERITED_IF_PRESENT: Final = ("IssuerOfPatientID", "StudyDescription", "BodyPartExamined", "Laterality")
+_INHERITED_IF_PRESENT: Final = ("IssuerOfPatientID", "StudyDescription")
 _LONGEST_NAME_BYTES: Final = 64
 
 
@@ -51,12 +51,13 @@ class Subject:
         names = {number: _fit(mask.names.get(number, "")) or f"label {number}" for number in numbers}
         return cls(source, source.stack.planes_from_grid(labels), names)
 
-    def new_dataset(self, storage: str, modality: str) -> Dataset:
+    def new_dataset(self, storage: str, modality: str, *, inheriting: Iterable[str] = ()) -> Dataset:
+        """`inheriting` names more of the scan's tags to copy, where it has them."""
         with open_body(self.series.files[0]) as body:
             body.read_until(FIRST_PIXEL_TAG)
         tags = body.tags
         character_set = tags.text("SpecificCharacterSet")
-        inherited = (*_INHERITED, *filter(tags.text, _INHERITED_IF_PRESENT))
+        inherited = (*_INHERITED, *filter(tags.text, (*_INHERITED_IF_PRESENT, *inheriting)))
         now = datetime.datetime.now()
         return item(
             **{keyword: tags.name(keyword, character_set=character_set) for keyword in inherited},

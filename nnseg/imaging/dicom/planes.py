@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nnseg.imaging.dicom.pixels import Pixels
 from nnseg.imaging.dicom.tags import Tags
+from nnseg.imaging.grid import FINEST_MM, FURTHEST_MM
 from nnseg.runtime.parallel import map_ahead
 
 # What tells two volumes of one series apart, in the order tried, and the word that each gives to a case's name.
@@ -33,7 +34,6 @@ PRIVATE_TRAITS: Final = {
     "GEImageType": "type",
     **dict.fromkeys(("SiemensBValue", "GEBValue", "PhilipsBValue"), "diffusion"),
 }
-_FINEST_MM, _FURTHEST_MM = 1e-6, 1e6
 _FUNCTIONAL_GROUPS: Final = (
     *("PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "FrameContentSequence"),
     *("PixelValueTransformationSequence", "MREchoSequence", "MRDiffusionSequence", "CardiacSynchronizationSequence"),
@@ -61,8 +61,8 @@ class Plane:
             return False
         along, down = self.orientation[:3], self.orientation[3:]
         skews = (math.hypot(*along) - 1, math.hypot(*down) - 1, sum(a * b for a, b in zip(along, down, strict=True)))
-        is_real = all(abs(each) < _FURTHEST_MM for each in self.position + self.spacing_mm)
-        return is_real and min(self.spacing_mm) > _FINEST_MM and all(abs(skew) < 0.03 for skew in skews)
+        is_real = all(abs(each) < FURTHEST_MM for each in self.position + self.spacing_mm)
+        return is_real and min(self.spacing_mm) > FINEST_MM and all(abs(skew) < 0.03 for skew in skews)
 
     @property
     def steps(self) -> NDArray[np.float64]:

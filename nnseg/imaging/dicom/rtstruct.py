@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nnseg.imaging.dicom.contours import fill
 from nnseg.imaging.dicom.placing import Canvas
 from nnseg.imaging.dicom.tags import Tags
-from nnseg.imaging.grid import Grid
+from nnseg.imaging.grid import FURTHEST_MM, Grid
 from nnseg.imaging.grouping import grouped
 from nnseg.imaging.structures import Patch, Structure
 from nnseg.runtime.errors import NnsegError, list_some
@@ -22,7 +22,6 @@ from nnseg.runtime.errors import NnsegError, list_some
 _SERIES: Final = ("ReferencedFrameOfReferenceSequence", "RTReferencedStudySequence", "RTReferencedSeriesSequence")
 _IMAGES: Final = ("ContourImageSequence", "ReferencedSOPInstanceUID")
 _FURTHEST_PIXEL: Final = 1e5
-_FURTHEST_MM: Final = 1e6
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ class StructureSet:
 
     def _points(self, contour: Tags) -> NDArray[np.float64]:
         points = np.reshape(contour.numbers("ContourData"), (-1, 3))
-        if not (np.abs(points) < _FURTHEST_MM).all():
+        if not (np.abs(points) < FURTHEST_MM).all():
             raise ValueError("A point is no number.")
         return points
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Final
 
 from numpy.typing import NDArray
-from pydicom import Dataset, uid
+from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from nnseg.imaging.dicom.authoring import Subject, colour, item, references, save
 from nnseg.imaging.dicom.contours import trace
+from nnseg.imaging.dicom.dictionary import IMPLICIT, RTSTRUCT_STORAGE
 from nnseg.imaging.dicom.planes import Plane
 from nnseg.imaging.image import Mask, count_labels
 from nnseg.imaging.sources import ImageSource
@@ -23,7 +24,7 @@ _STUDY_CLASS: Final = "1.2.840.10008.3.1.2.3.1"  # Retired, yet what planning sy
 def write_rtstruct(mask: Mask, source: ImageSource, path: Path) -> None:
     """Write one structure for each label, numbered as the label is."""
     subject = Subject.of(mask, source)
-    dataset = subject.new_dataset(uid.RTStructureSetStorage, "RTSTRUCT")
+    dataset = subject.new_dataset(RTSTRUCT_STORAGE, "RTSTRUCT")
     contours: dict[int, list[Dataset]] = defaultdict(list)
     for index, (labels, plane) in enumerate(zip(subject.planes, subject.series.planes, strict=True)):
         for number in count_labels(labels[None]):
@@ -58,7 +59,7 @@ def write_rtstruct(mask: Mask, source: ImageSource, path: Path) -> None:
         )
     )
     # An explicit encoding allows a contour only 64 kB.
-    save(dataset, uid.ImplicitVRLittleEndian, path)
+    save(dataset, IMPLICIT, path)
 
 
 def _frame_of_reference(subject: Subject, dataset: Dataset) -> Dataset:

@@ -10,13 +10,14 @@ from pydicom import Dataset, uid
 from pydicom.datadict import keyword_dict
 
 from nnseg.imaging.dicom.authoring import Subject, colour, decimals, item, references, save
-from nnseg.imaging.dicom.dictionary import LABEL_MAP_STORAGE
+from nnseg.imaging.dicom.dictionary import EXPLICIT, LABEL_MAP_STORAGE, SEG_STORAGE
 from nnseg.imaging.dicom.planes import Plane
 from nnseg.imaging.image import Mask, count_labels
 from nnseg.imaging.sources import ImageSource
 from nnseg.runtime.errors import NnsegError
 
 _HIGHEST_SEGMENT: Final = 2**16 - 1
+_INHERITED: Final = ("BodyPartExamined", "Laterality", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
 _TISSUE: Final = ("85756007", "SCT", "Tissue")
 _BACKGROUND: Final = ("125040", "DCM", "Background")
 _SPATIAL_CONCEPT: Final = ("309825002", "SCT", "Spatial and Relational Concept")
@@ -30,7 +31,7 @@ def write_seg(mask: Mask, source: ImageSource, path: Path) -> None:
     if max(subject.names) > _HIGHEST_SEGMENT:
         raise NnsegError(f"{path}: a SEG holds labels up to {_HIGHEST_SEGMENT:,}. Write NIfTI, or renumber the labels.")
     is_binary = max(subject.names) == len(subject.names)
-    dataset = subject.new_dataset(uid.SegmentationStorage if is_binary else LABEL_MAP_STORAGE, "SEG")
+    dataset = subject.new_dataset(SEG_STORAGE if is_binary else LABEL_MAP_STORAGE, "SEG", inheriting=_INHERITED)
     # (segment, plane) of each frame. A label map's frames belong to no one segment, and a SEG needs one frame.
     present = [count_labels(plane[None]) for plane in subject.planes]
     frames = sorted({(number if is_binary else 0, index) for index, found in enumerate(present) for number in found})
@@ -54,7 +55,7 @@ def write_seg(mask: Mask, source: ImageSource, path: Path) -> None:
             else None,
         )
     )
-    save(dataset, uid.ExplicitVRLittleEndian, path)
+    save(dataset, EXPLICIT, path)
 
 
 def _code(value: str, scheme: str, meaning: str) -> list[Dataset]:

@@ -28,7 +28,7 @@ _MOST_INFLATION: Final = 1032  # Of deflate.
 
 def read(path: Path, options: ReadOptions) -> Image:
     try:
-        with _open(path) as file:
+        with _open(path) as file, np.errstate(all="ignore"):  # What is not finite is refused or counted later.
             header = nifti_header.read_fields(file)
             if header is None:
                 raise NnsegError(
@@ -102,9 +102,8 @@ def _rescaled(voxels: NDArray, header: Fields) -> NDArray:
     slope, intercept = (header[name] if math.isfinite(header[name]) else 0 for name in ("scl_slope", "scl_inter"))
     if slope == 0 or (slope, intercept) == (1, 0):
         return voxels
-    with np.errstate(over="ignore", invalid="ignore"):
-        scaled = np.multiply(voxels, slope, dtype=np.result_type(voxels, np.float32))
-        scaled += intercept
+    scaled = np.multiply(voxels, slope, dtype=np.result_type(voxels, np.float32))
+    scaled += intercept
     return scaled
 
 

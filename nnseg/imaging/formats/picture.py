@@ -1,6 +1,8 @@
 """PNG, JPEG, TIFF and BMP files as arrays, turned as a viewer shows them and with every bit kept."""
 
 import math
+import operator
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
@@ -22,8 +24,8 @@ _OPENERS: Final[Any] = {
     b"BM": BmpImagePlugin.BmpImageFile,
 }
 _TIFF_STARTS: Final = (b"II", b"MM")
+_HUGE_OME_COUNT: Final = re.compile(r'(Size[CZT]|PlaneCount|NumPlanes)="[0-9]{7}')  # tifffile lists each plane.
 _COPIES_WHILE_DECODING: Final = 3
-_ALWAYS_FREE_BYTES: Final = 1 << 26  # Asking the system takes longer than decoding a small picture.
 _MOST_PIXELS_PER_JPEG_BYTE: Final = 512  # A block of 8 x 8 takes at least one bit.
 
 
@@ -61,6 +63,10 @@ def decode(path: Path, least_px: int | None = None, *, is_mask: bool = False) ->
         return _decode_tiff(path, is_mask) if start in _TIFF_STARTS else _decode_bitmap(path, start, least_px)
     except (NnsegError, MemoryError):
         raise
+    except Bitmap.DecompressionBombError:
+        raise NnsegError(
+            f"{path}: it has more pixels than a JPEG may have. Save it as TIFF, or cut it into tiles."
+        ) from None
     except Exception as error:  # Each decoder has errors of its own.
         raise NnsegError(f"{path}: it is damaged or cut short ({error}). Copy or export it again.") from None
 
@@ -123,21 +129,14 @@ def _colour_table(bitmap: Bitmap.Image) -> NDArray[np.uint8]:
 def _decode_tiff(path: Path, is_mask: bool) -> Pixels:
     from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
-    with TiffFile(path, _multifile=False) as file:  # An OME header may name any other file.
-        series = file.series[0]
-        page, sizes = series.keyframe, dict(zip(series.axes, series.shape, strict=True))
-        plane = (page.imagelength, page.imagewidth)
-        channels = sizes.get("S", 1) * sizes.get("C", 1)
-        repeats = sum(other.shape == series.shape for other in file.series)
-        _require_one_page(repeats * series.size // (channels * math.prod(plane)), path)
-        _require_room(plane, channels * series.dtype.itemsize, path)
+    # A microscope's header may name any other file.
+    with TiffFile(path, _multifile=False, is_mmstack=False, is_ndtiff=False) as file:
+        values = _tiff_values(file, path)
+        page, channels = file.series[0].keyframe, values.shape[-1]
         is_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
         is_colour = page.photometric == PHOTOMETRIC.RGB or (is_jpeg and page.photometric == PHOTOMETRIC.YCBCR)
-        if series.dtype.kind == "c" or (not is_colour and page.photometric > PHOTOMETRIC.PALETTE):
+        if values.dtype.kind == "c" or (not is_colour and page.photometric > PHOTOMETRIC.PALETTE):
             raise NnsegError(f"{path}: its colours are neither grey nor RGB. Export it as RGB.")
-        _require_all_strips(series, file.filehandle.size)
-        values = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
-        values = _as_shown(values.reshape(*plane, channels), page.tags.valueof("Orientation", 1))
         # tifffile and ImageJ store a mask's own numbers, and merely have them shown black on white.
         is_as_stored = is_mask and (file.is_shaped or file.is_imagej)
         if page.photometric == PHOTOMETRIC.MINISWHITE and values.dtype.kind == "u" and not is_as_stored:
@@ -147,6 +146,8 @@ def _decode_tiff(path: Path, is_mask: bool) -> Pixels:
         if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
             rows = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
             table = np.pad(rows, ((0, 0), (0, 1)), constant_values=255).astype(np.uint8)
+            if values.dtype.kind != "u" or values.max() >= len(table):
+                raise ValueError("its pixels do not fit its colour table")
     return Pixels(
         values=values[..., :-1] if has_alpha else values,
         alpha=values[..., -1] if has_alpha else None,
@@ -156,13 +157,26 @@ def _decode_tiff(path: Path, is_mask: bool) -> Pixels:
     )
 
 
-def _require_all_strips(series: Any, file_bytes: int) -> None:
-    """tifffile fills what is missing with zeros."""
-    for page in series:
-        if page is None or min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(page.chunked):
-            raise EOFError("some of its pixels are missing, or in another file")
-        if any(start + size > file_bytes for start, size in zip(page.dataoffsets, page.databytecounts, strict=False)):
-            raise EOFError("it ends before its pixels do")
+def _tiff_values(file: Any, path: Path) -> NDArray:
+    """Return (row, column, channel). tifffile would pass over missing pages, and fill missing pixels with zeros."""
+    file.filehandle.seek(file.pages.next_page_offset)
+    if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+        raise EOFError("its last page is missing")
+    if _HUGE_OME_COUNT.search(file.ome_metadata or ""):
+        raise ValueError("it claims a million planes")
+    series = file.series[0]
+    page, sizes = series.keyframe, dict(zip(series.axes, series.shape, strict=True))
+    plane, channels = (page.imagelength, page.imagewidth), sizes.get("S", 1) * sizes.get("C", 1)
+    repeats = sum(other.shape == series.shape for other in file.series)
+    _require_one_page(repeats * series.size // (channels * math.prod(plane)), path)
+    _require_room(plane, channels * series.dtype.itemsize, path)
+    _require_room((page.tilelength, page.tilewidth), page.samplesperpixel * series.dtype.itemsize, path)
+    for each in series:
+        ends = [] if each is None else list(map(operator.add, each.dataoffsets, each.databytecounts))
+        if len(ends) < math.prod(page.chunked) or max(ends) > file.filehandle.size:
+            raise EOFError("some of its pixels are missing")
+    values = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
+    return _as_shown(values.reshape(*plane, channels), page.tags.valueof("Orientation", 1))
 
 
 def _as_shown(values: NDArray, orientation: int) -> NDArray:
@@ -178,8 +192,7 @@ def _as_shown(values: NDArray, orientation: int) -> NDArray:
 
 def _require_room(shape: tuple[int, int], pixel_bytes: int, path: Path) -> None:
     require_pixels_within_limit(math.prod(shape), path)
-    if (size_bytes := _COPIES_WHILE_DECODING * pixel_bytes * math.prod(shape)) > _ALWAYS_FREE_BYTES:
-        require_memory(size_bytes, path)
+    require_memory(_COPIES_WHILE_DECODING * pixel_bytes * math.prod(shape), path)
 
 
 def _require_one_page(count: int, path: Path) -> None:

@@ -1,4 +1,3 @@
-import contextlib
 import warnings
 
 import numpy as np
@@ -6,9 +5,9 @@ import pydicom
 import pytest
 
 from nnseg.datasets.finding import find_images
+from nnseg.imaging.dicom import files
 from nnseg.imaging.dicom.files import FIRST_PIXEL_TAG, open_body
-from nnseg.runtime.errors import NnsegError
-from tests.imaging.dicom.making import PYDICOM_FILES, enhanced, save, slices
+from tests.imaging.dicom.making import PYDICOM_FILES, enhanced, save, slices, with_meta
 
 NAMES = """CT_small MR_small_bigendian MR_small_implicit image_dfl rtstruct rtplan liver_1frame liver_expb_1frame
 test-SR nested_priv_SQ priv_SQ UN_sequence ExplVR_LitEndNoMeta no_meta_group_length JPEG2000 SC_rgb_jpeg
@@ -42,21 +41,42 @@ def test_a_header_longer_than_the_first_read_is_read_whole(tmp_path):
     assert case.read_image().grid.shape == (300, 2, 2)
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_damage_to_a_header_never_escapes_its_own_case(tmp_path):
-    random = np.random.default_rng(0)
-    series = slices(np.zeros((3, 4, 4), np.int16), RescaleSlope=1, RescaleIntercept=0, AcquisitionNumber=1)
-    paths = [save(each, tmp_path / "bad" / str(index)) for index, each in enumerate(series)]
-    paths.append(save(enhanced(slices(), range(6)), tmp_path / "frames" / "all"))
-    save(enhanced(slices(), range(6)), tmp_path / "good" / "all")
-    for path in paths[1::2] * 100:
-        whole = path.read_bytes()
-        damaged = bytearray(whole)
-        damaged[random.integers(132, len(whole))] = random.choice([0, 255, *b"9e-x\\"])
-        path.write_bytes(damaged)
-        cases = find_images(tmp_path).cases
-        assert cases[-1].name == "good"
-        for case in cases[:-1]:
-            with contextlib.suppress(NnsegError):
-                case.read_image()
-        path.write_bytes(whole)
+@pytest.mark.parametrize("name", ["Fren", "Greek", "H31", "H32", "I2", "Russ", "X1", "X2", "Arab"])
+def test_names_in_every_character_set_are_pydicoms(name):
+    path = PYDICOM_FILES.with_name("charset_files") / f"chr{name}.dcm"
+    with open_body(path) as body:
+        body.read_until(FIRST_PIXEL_TAG)
+    ours = body.tags.name("PatientName", character_set=body.tags.text("SpecificCharacterSet"))
+    assert ours.rstrip("=") == str(pydicom.dcmread(path).PatientName)
+
+
+def test_zeros_end_the_reading_at_once(tmp_path):
+    path = save(slices()[0], tmp_path / "a.dcm")
+    path.write_bytes(path.read_bytes().partition(b"\x28\0\x02\0US")[0] + bytes(1 << 22))
+    with open_body(path) as body:
+        assert body.read_until(FIRST_PIXEL_TAG).tag == 0 and body.stream.tell() < 1 << 16
+
+
+def test_raw_voxels_that_begin_like_dicom_are_no_case(tmp_path):
+    save(enhanced(slices(), range(6)), tmp_path / "a.dcm")
+    (tmp_path / "voxels.raw").write_bytes(np.array([8, 9, 900, 900], "<i2").tobytes())
+    assert not find_images(tmp_path).failures
+
+
+def test_a_deflated_file_is_inflated_no_further_than_its_pixels_or_the_limit(tmp_path, monkeypatch):
+    made = with_meta(slices()[0], pydicom.uid.DeflatedExplicitVRLittleEndian)
+    made.add_new(0xFFFCFFFC, "OB", bytes(1 << 26))
+    with open_body(save(made, tmp_path / "a.dcm")) as body:
+        body.read_until(FIRST_PIXEL_TAG)
+        assert body.stream.seek(0, 2) < 1 << 25
+    made[0xFFFCFFFC].value = b""
+    made.add_new(0x00091001, "OB", bytes(1 << 21))
+    monkeypatch.setattr(files, "MAX_HEADER_BYTES", 1 << 20)
+    assert "past the limit of 1 MB" in find_images(save(made, tmp_path / "a.dcm")).failures[0].message
+
+
+def test_sequences_that_nest_without_end_fail(tmp_path):
+    path = save(slices()[0], tmp_path / "a.dcm")
+    opening = b"\x09\0\x01\x10SQ\0\0\xff\xff\xff\xff" + b"\xfe\xff\0\xe0\xff\xff\xff\xff"
+    path.write_bytes(path.read_bytes().partition(b"\x28\0\x02\0US")[0] + opening * 5000)
+    assert "damaged" in find_images(path).failures[0].message

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nnseg.imaging.grid import Grid
-from nnseg.imaging.opening import open_images, open_mask
+from nnseg.imaging.opening import open_images, open_mask, those_drawn_on
 from nnseg.imaging.options import ReadOptions
 from nnseg.imaging.orientation import AxisOrder
 from nnseg.runtime.errors import NnsegError
@@ -192,3 +192,69 @@ def test_a_label_maps_padding_value_is_background(shared_data):
         open_mask(shared_data / f"dicom/seg/sparse-labelmap-{name}.dcm").read_mask() for name in ("noppv", "ppv5")
     )
     assert plain.labels.any() and np.array_equal(plain.labels, padded.labels)
+
+
+def test_a_seg_of_thicker_slices_never_comes_out_striped(series, read):
+    made = segmentation(series[::2], np.ones((3, 12, 10), np.uint8), {1: "a"})
+    measures = made.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    measures.SpacingBetweenSlices = 4
+    with pytest.raises(NnsegError, match="4 mm apart"):
+        read(made)
+    measures.SpacingBetweenSlices = 2
+    assert read(made).labels[:, 0, 0].tolist() == [1, 0, 1, 0, 1, 0]
+
+
+def test_contours_on_every_other_acquired_slice_are_named(series, read):
+    mask = read(structure_set(series, {(1, "GTV"): [(index, square(2, 4)) for index in (0, 2, 4)]}))
+    assert mask.labels[:, 3, 3].tolist() == [1, 0, 1, 0, 1, 0] and "'GTV' skips slices" in mask.notes[0]
+
+
+def test_fractions_of_0_and_1_in_255_are_never_an_empty_mask(series, read):
+    made = segmentation(series, blocks(1, 0), {1: "a"}, "FRACTIONAL", max_fractional_value=1)
+    np.testing.assert_array_equal(read(made).labels, blocks(1, 0))
+    made.MaximumFractionalValue = 255
+    with pytest.raises(NnsegError, match="fractions reach 1"):
+        read(made)
+
+
+@pytest.mark.parametrize("axis", [1, 2], ids=["frames", "rows"])
+def test_bits_that_are_padded_against_the_standard_are_never_shifted(tmp_path, axis):
+    labels = np.ones((6, 11, 9), np.uint8)
+    made = segmentation(slices(making.noise(labels.shape)), labels, {1: "a"})
+    made.PixelData = np.packbits(labels.reshape(*labels.shape[:axis], -1), -1, bitorder="little").tobytes()
+    with pytest.raises(NnsegError, match="padded"):
+        open_mask(save(made, tmp_path / "a.dcm")).read_mask()
+
+
+def test_a_structure_numbered_0_takes_the_next_free_number(series, read):
+    mask = read(structure_set(series, {(0, "a"): [(0, square(1, 2))], (1, "b"): [(1, square(1, 3))]}))
+    assert mask.names == {2: "a", 1: "b"} and np.bincount(mask.labels.ravel())[1:].tolist() == [9, 4]
+
+
+def test_two_structures_of_one_number_are_never_merged(series, read):
+    with pytest.raises(NnsegError, match="damaged"):
+        read(structure_set(series, {(1, "a"): [(0, square(1, 2))], (1, "b"): [(1, square(1, 3))]}))
+
+
+@pytest.mark.parametrize("outline", [square(40, 50), [(0, 0), (90_000, 90_000)] * 500], ids=["beside", "endless"])
+def test_a_structure_outside_the_image_is_named_and_can_be_left_out(series, read, outline):
+    made = structure_set(series, {(1, "a"): [(0, square(1, 2))], (2, "Couch"): [(1, outline)]})
+    with pytest.raises(NnsegError, match=r"'Couch' .*outside the image.*--structures"):
+        read(made)
+    assert read(made, structures=("a",)).labels.sum() == 4
+
+
+def test_a_mask_that_names_only_its_slices_finds_its_phase(series, tmp_path):
+    other = making.sibling(series, making.noise(seed=1), same_series=False, SeriesNumber=1)
+    made = segmentation(series, blocks(1, 0), {1: "a"})
+    del made.ReferencedSeriesSequence
+    images = open_images(save_all(other + series, tmp_path / "study"))
+    (found,) = those_drawn_on(open_mask(save(made, tmp_path / "a.dcm")), images)
+    assert found.number == 2
+
+
+def test_more_structures_than_the_limit_fail_until_some_are_chosen(series, read):
+    made = structure_set(series, {(number, f"s{number}"): [] for number in range(1, 1002)})
+    with pytest.raises(NnsegError, match=r"more than 1,000 structures.*--structures"):
+        read(made)
+    assert read(made, structures=("s7",)).names == {1: "s7"}

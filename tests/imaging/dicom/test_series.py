@@ -317,3 +317,102 @@ def test_a_real_tilted_uneven_series_keeps_every_plane_in_its_place(shared_data)
         corner = np.linalg.solve(image.grid.affine, [*np.multiply(each.ImagePositionPatient, (-1, -1, 1)), 1])
         index, row, _ = np.floor(corner[:3] + 0.501).astype(int)
         np.testing.assert_array_equal(image.voxels[0, index, row : row + 512], each.pixel_array)
+
+
+@pytest.mark.parametrize(
+    ("tag", "vr", "values", "word"),
+    [
+        (0x0019100C, "IS", (50, 400), "diffusion"),
+        (0x00431039, "IS", ([0, 8, 0, 0], [1000, 8, 0, 0]), "diffusion"),
+        (0x20011003, "FL", (0, 800), "diffusion"),
+        (0x0043102F, "SS", (0, 1), "type"),
+        (0x00209128, "UL", (1, 256), "time"),
+    ],
+)
+def test_volumes_that_only_a_vendors_or_a_binary_tag_tells_apart_are_a_case_each(tmp_path, tag, vr, values, word):
+    first = slices(Modality="MR")
+    second = sibling(first, noise(seed=1), Modality="MR")
+    for series, value in zip((first, second), values, strict=True):
+        for each in series:
+            each.add_new(tag, vr, value)
+    save_all(second + first, tmp_path / "p")
+    assert_same(volumes(tmp_path), {f"p_{word}1": noise(), f"p_{word}2": noise(seed=1)})
+
+
+def test_enhanced_frames_that_only_their_dimensions_tell_apart_are_a_case_each(tmp_path):
+    order = np.random.default_rng(0).permutation(12).tolist()
+    made = enhanced(slices() + slices(noise(seed=1)), order)
+    for frame, index in zip(made.PerFrameFunctionalGroupsSequence, order, strict=True):
+        frame.FrameContentSequence = [making.dataset(DimensionIndexValues=[1, index % 6 + 1, index // 6 + 1])]
+    save(made, tmp_path / "p" / "all.dcm")
+    assert_same(volumes(tmp_path), {"p_time1": noise(), "p_time2": noise(seed=1)})
+
+
+def test_odd_and_even_mr_slices_are_one_volume_though_their_timing_differs(tmp_path):
+    series = slices(Modality="MR")
+    for index, each in enumerate(series):
+        each.EchoTime = (102.1, 102.3)[index % 2]
+    np.testing.assert_array_equal(read(save_all(series, tmp_path)).voxels[0], noise())
+
+
+def test_one_frame_may_keep_all_its_geometry_in_the_shared_groups(tmp_path):
+    made = enhanced(slices(RescaleIntercept=5), [2])
+    made.SharedFunctionalGroupsSequence[0].update(made.PerFrameFunctionalGroupsSequence[0])
+    del made.PerFrameFunctionalGroupsSequence, made.RescaleIntercept
+    np.testing.assert_array_equal(read(save(made, tmp_path / "one.dcm")).voxels[0], noise()[2:3] + 5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "padding", "stored", "expected"),
+    [("i2", [-2000], -2000, -2000), ("u2", [63536], 63536, 24), ("i2", [32000, 32767], 32100, 24), ("u2", [0], 0, 0)],
+)
+def test_padding_never_passes_for_metal_and_dark_padding_is_kept(tmp_path, dtype, padding, stored, expected):
+    series = slices(np.resize(np.array([stored, 24, 1000, 4000], dtype), (3, 2, 2)), RescaleIntercept=-1024)
+    for each in series:
+        for keyword, value in zip(("PixelPaddingValue", "PixelPaddingRangeLimit"), padding, strict=False):
+            each.add_new(keyword, "SS" if dtype == "i2" else "US", value)
+    assert read(save_all(series, tmp_path)).voxels[0, 1].ravel().tolist() == [expected - 1024, -1000, -24, 2976]
+
+
+@pytest.mark.parametrize(("high_bit", "shift"), [(15, 4), (13, 2), (15, 0), (11, 0)])
+def test_stored_bits_are_found_at_the_top_or_the_bottom(tmp_path, high_bit, shift):
+    save_all(slices(noise() << shift, BitsStored=12, HighBit=high_bit), tmp_path)
+    np.testing.assert_array_equal(read(tmp_path).voxels[0], noise())
+
+
+def test_a_ct_in_other_units_says_so(tmp_path):
+    assert "MGML" in read(save_all(slices(RescaleType="MGML"), tmp_path / "iodine")).notes[0]
+    assert not read(save_all(slices(RescaleType="HU"), tmp_path / "plain")).notes
+
+
+@pytest.mark.parametrize("word", ["MOSAIC", "VFRAME"])
+def test_a_mosaic_is_never_taken_for_one_slice(tmp_path, word):
+    with pytest.raises(NnsegError, match=r"mosaic.*dcm2niix"):
+        read(save_all(slices(Modality="MR", ImageType=["ORIGINAL", "PRIMARY", "M", word]), tmp_path))
+
+
+@pytest.mark.parametrize("syntax", [*ENCODERS, uid.ExplicitVRLittleEndian], ids=lambda s: s.keyword)
+@pytest.mark.parametrize("size", [(16, 35), (66, 35)])
+def test_pixels_of_another_size_than_the_headers_fail(tmp_path, syntax, size):
+    (made,) = compressed(slices(noise((1, 33, 35))), syntax)
+    made.Rows, made.Columns = size
+    with pytest.raises(NnsegError, match=r"one\.dcm"):
+        read(save(made, tmp_path / "one.dcm"))
+
+
+@pytest.mark.parametrize("syntax", ENCODERS, ids=lambda s: s.keyword)
+def test_half_a_frame_in_a_whole_file_is_never_padded(tmp_path, syntax):
+    (made,) = compressed(slices(noise((1, 33, 35))), syntax)
+    frame = bytes(ENCODERS[syntax](noise((33, 35))))
+    made.PixelData = pydicom.encaps.encapsulate([frame[: len(frame) // 2]])
+    with pytest.raises(NnsegError, match="cut short"):
+        read(save(made, tmp_path / "one.dcm"))
+
+
+def test_slices_that_would_span_a_huge_grid_fail(tmp_path):
+    beside = slices(noise((2, 4, 4)))
+    beside[1].ImagePositionPatient = [9000, 9000, 32]
+    apart = slices(noise((11, 4, 4)), depths=[*range(7), *range(1000, 5000, 1000)])
+    for name, series, cause in (("beside", beside, "to the side"), ("apart", apart, "missing or mixed")):
+        with pytest.raises(NnsegError, match=cause):
+            read(save_all(series, tmp_path / name))

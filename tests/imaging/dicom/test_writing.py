@@ -1,3 +1,7 @@
+import re
+import shutil
+import subprocess
+
 import highdicom as hd
 import numpy as np
 import pydicom
@@ -97,3 +101,18 @@ def test_a_real_mask_round_trips_on_a_series_stripped_of_its_uids(shared_data, t
     mask = open_mask(shared_data / "body_ct/example_seg_dicom.nii.gz").read_mask(source.grid)
     write(mask, source, tmp_path / "out.dcm")
     np.testing.assert_array_equal(open_mask(tmp_path / "out.dcm").read_mask(source.grid).labels, mask.labels)
+
+
+@pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dciodvfy, of dicom3tools")
+@pytest.mark.parametrize("kind", ["random", "empty", "one voxel"])
+@pytest.mark.parametrize("write", [write_seg, write_rtstruct])
+def test_written_masks_conform_to_the_standard(tmp_path, write, kind):
+    lossy = {
+        "LossyImageCompression": "01",
+        "LossyImageCompressionRatio": 8,
+        "LossyImageCompressionMethod": "ISO_10918_1",
+    }
+    (source,) = open_images(save_all(slices(noise(SHAPE), BodyPartExamined="LIVER", **lossy), tmp_path / "ct"))
+    write(Mask(MASKS[kind], source.grid), source, tmp_path / "out.dcm")
+    said = subprocess.run(["dciodvfy", tmp_path / "out.dcm"], capture_output=True, text=True).stderr
+    assert re.search("Segmentation|RTStructureSet", said) and not re.search("Error|not present in standard", said), said

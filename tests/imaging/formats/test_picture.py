@@ -12,6 +12,7 @@ from scipy import ndimage
 from nnseg.datasets.finding import find_images, find_masks
 from nnseg.datasets.pairing import pair_masks
 from nnseg.imaging.colours import without_repeats
+from nnseg.imaging.formats import picture
 from nnseg.imaging.io import read_image, read_mask, write_mask
 from nnseg.imaging.options import ReadOptions
 from nnseg.imaging.sources import VolumeFile
@@ -215,3 +216,56 @@ def test_a_picture_among_scans_is_left_out_with_a_note(find, tmp_path):
     found = find(tmp_path)
     assert [case.name for case in found.cases] == ["a"] and not found.failures
     assert "screenshot.png" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [(DISC > 0, {}), (DISC * 255, {"imagej": True, "photometric": "miniswhite"})],
+    ids=["tifffile", "ImageJ"],
+)
+def test_a_mask_that_is_shown_black_on_white_keeps_its_own_numbers(values, options, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", values, **options)
+    np.testing.assert_array_equal(read_mask(tmp_path / "a.tif").labels[0], DISC)
+
+
+def test_white_is_zero_is_otherwise_read_as_shown(tmp_path):
+    tifffile.imwrite(tmp_path / "image.tif", 255 - GREY, photometric="miniswhite")
+    tifffile.imwrite(tmp_path / "mask.tif", DISC == 0, metadata=None)
+    np.testing.assert_array_equal(read_image(tmp_path / "image.tif").voxels[0, 0], GREY)
+    np.testing.assert_array_equal(read_mask(tmp_path / "mask.tif").labels[0], DISC)
+
+
+def test_a_tiff_never_takes_pixels_from_a_file_that_its_header_names(tmp_path):
+    tifffile.imwrite(tmp_path / "other.tif", 255 - GREY, compression="zlib")
+    path = tmp_path / "in" / "a.tif"
+    path.parent.mkdir()
+    tifffile.imwrite(path, GREY, ome=True, compression="zlib")
+    elsewhere = 'PlaneCount="1"><UUID FileName="../other.tif">urn:uuid:1</UUID></TiffData>'
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('PlaneCount="1"/>', elsewhere))
+    np.testing.assert_array_equal(tifffile.imread(path), 255 - GREY)
+    np.testing.assert_array_equal(read_image(path).voxels[0, 0], GREY)
+
+
+@pytest.mark.parametrize("next_page", [8, 10**6], ids=["itself", "past the end"])
+def test_a_tiff_whose_pages_lead_nowhere_fails(next_page, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", GREY, metadata=None, byteorder="<")
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        file.filehandle.seek(file.pages.next_page_offset)
+        file.filehandle.write(struct.pack("<I", next_page))
+    with pytest.raises(NnsegError, match="damaged or cut short"):
+        read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(("side", "cause"), [(5_000, "too short for its pixels"), (20_000, "Save it as TIFF")])
+def test_a_jpeg_that_claims_more_pixels_than_it_can_hold_is_never_padded(side, cause, tmp_path):
+    path = saved(tmp_path / "a.jpg", GREY)
+    path.write_bytes(path.read_bytes().replace(struct.pack(">HH", 12, 20), struct.pack(">HH", side, side)))
+    with pytest.raises(NnsegError, match=cause):
+        read_image(path)
+
+
+def test_a_jpeg_shrinks_while_it_is_decoded_but_never_below_what_is_asked(tmp_path):
+    large = np.kron(DISC * 200, np.ones((8, 8), np.uint8))
+    small = picture.read(saved(tmp_path / "a.jpg", large), least_px=70)
+    np.testing.assert_allclose(small.voxels[0, 0], large[::4, ::4], atol=3)
+    assert picture.read(saved(tmp_path / "a.png", large), least_px=70).grid.shape[1:] == large.shape
