@@ -9,7 +9,20 @@ from nnseg.plans.planner import start_planner
 from nnseg.workflows import plan as workflow
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
-settings.load_profile("seeded")
+settings.register_profile("long", settings.get_profile("seeded"), max_examples=1_000)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-fault", action="store_true", help="stop each command at every write, and fuzz for longer")
+
+
+def pytest_configure(config):
+    settings.load_profile("long" if config.getoption("--every-fault") else "seeded")
+
+
+@pytest.fixture(scope="session")
+def every_fault(request):
+    return request.config.getoption("--every-fault")
 
 
 @pytest.fixture(scope="session")

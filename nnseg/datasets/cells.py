@@ -4,13 +4,17 @@ A spelling such as 1,234 or 01/02/2019 is settled by the rest of its column, or 
 """
 
 import datetime
+import functools
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Final, Literal
+from collections.abc import Callable, Sequence
+from typing import Concatenate, Final, Literal, ParamSpec, TypeVar
 
 DateOrder = Literal["day-first", "month-first"]
+Options = ParamSpec("Options")
+Parsed = TypeVar("Parsed")
+Parser = Callable[Concatenate[Sequence[str], Options], list[Parsed]]
 
 _YES: Final = {"1", "y", "yes", "t", "true", "p", "pos", "positive", "+", "present", "wahr", "ja", "是", "阳性"}
 _NO: Final = {"0", "n", "no", "f", "false", "neg", "negative", "absent", "falsch", "nein", "否", "阴性"}
@@ -44,13 +48,29 @@ def is_blank(text: str) -> bool:
     return text.casefold() in _BLANK
 
 
+def _by_distinct_texts(parse: Parser[Options, Parsed]) -> Parser[Options, Parsed]:
+    """Give `parse` each text of a column once, with full-width digits and letters made plain."""
+
+    @functools.wraps(parse)
+    def parse_column(texts: Sequence[str], /, *arguments: Options.args, **keywords: Options.kwargs) -> list[Parsed]:
+        distinct = list(dict.fromkeys(texts))
+        try:
+            values = parse([unicodedata.normalize("NFKC", text) for text in distinct], *arguments, **keywords)
+        except CellError as error:
+            raise CellError(texts.index(distinct[error.index]), str(error)) from None
+        return list(map(dict(zip(distinct, values, strict=True)).__getitem__, texts))
+
+    return parse_column
+
+
+@_by_distinct_texts
 def parse_yes_no(texts: Sequence[str]) -> list[bool | None]:
     """A blank is None, never False.
 
     >>> parse_yes_no(["Yes", "0", "", "negative", "1,00", "1.0E+00", "\\uff11"])
     [True, False, None, False, True, True, True]
     """
-    plain = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
+    plain = map(str.casefold, texts)
     codes = [code if is_blank(code) else _ZERO_DECIMALS.sub("", code.removesuffix(".")) for code in plain]
     # Beside a plus, a dash says no. Elsewhere it says that nothing was entered.
     no = _NO | {"-", "–", "−"} if "+" in codes else _NO
@@ -60,6 +80,7 @@ def parse_yes_no(texts: Sequence[str]) -> list[bool | None]:
     return [True if code in _YES else False if code in no else None for code in codes]
 
 
+@_by_distinct_texts
 def parse_numbers(texts: Sequence[str], *, usual_point: str | None) -> list[float | None]:
     """`usual_point` settles a column that reads both ways.
 
@@ -87,6 +108,7 @@ def _number(text: str | None, point: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
+@_by_distinct_texts
 def parse_dates(texts: Sequence[str], order: DateOrder | None = None) -> list[datetime.date | None]:
     """
     >>> [str(date) for date in parse_dates(["01/02/2019", "30/06/2019", "2 Jan 2020", "20190603"])]

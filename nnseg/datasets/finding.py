@@ -11,7 +11,7 @@ from nnseg.datasets.naming import case_name, folder_name, name_files, name_masks
 from nnseg.datasets.numbering import agree_on_labels
 from nnseg.imaging.dicom.masks import DicomMask
 from nnseg.imaging.dicom.scanning import Scan, describe_left_out, scan
-from nnseg.imaging.dicom.splitting import grouped
+from nnseg.imaging.grouping import grouped
 from nnseg.imaging.io import is_picture, known_ending
 from nnseg.imaging.opening import disc_folder, nothing_found
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions

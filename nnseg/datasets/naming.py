@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Final
 
 from nnseg.imaging.dicom.series import DicomSeries
-from nnseg.imaging.dicom.splitting import grouped
+from nnseg.imaging.grouping import grouped
 from nnseg.imaging.io import known_ending
 from nnseg.runtime.errors import list_some
 from nnseg.runtime.hashing import hash_text

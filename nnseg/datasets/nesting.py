@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import Counter
 from dataclasses import replace
-from itertools import takewhile
 
 from nnseg.datasets.case import Case, Found
 from nnseg.imaging.dicom.masks import DicomMask
@@ -31,7 +30,8 @@ def named_after_series(masks: Found, images: Found) -> Found:
             if isinstance(series, DicomSeries) and series.uid:
                 return names[series]
         prefix = f"{case.name}_"
-        below = list(takewhile(lambda name: name.startswith(prefix), ordered[bisect_left(ordered, prefix) :]))
+        start = bisect_left(ordered, prefix)
+        below = [name for name in ordered[start : start + 2] if name.startswith(prefix)]
         return below[0] if len(below) == 1 and below[0] in free else case.name
 
     wanted = [case.name if case.name in known else new_name(case) for case in masks.cases]

@@ -84,14 +84,12 @@ def _split(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[st
 
 
 def _cleaned(cells: list[str]) -> list[str]:
-    texts = [_unguarded(text) if text[:1] in "='" else text for text in map(str.strip, cells)]
+    texts, joined = list(map(str.strip, cells)), "".join(cells)
+    if "=" in joined or "'" in joined:
+        texts = [match[1] if (match := _TEXT_FORMULA.fullmatch(text)) else unescape_cell(text) for text in texts]
     while texts and not texts[-1]:
         texts.pop()
     return texts
-
-
-def _unguarded(text: str) -> str:
-    return match[1] if (match := _TEXT_FORMULA.fullmatch(text)) else unescape_cell(text)
 
 
 def _worksheets(path: Path) -> list[Sheet]:

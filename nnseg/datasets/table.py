@@ -3,13 +3,12 @@
 import datetime
 import re
 import statistics
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Final, TypeVar
 
@@ -74,6 +73,8 @@ class Table:
 
     def require_unique(self, name: str) -> None:
         """Refuse values that repeat, in any letter case: they would share a file on Windows and macOS."""
+        if len(set(map(str.casefold, self.texts(name)))) == len(self.rows):
+            return
         lines: dict[str, list[int]] = {}
         spelling: dict[str, str] = {}
         for text, line in zip(self.texts(name), self.lines, strict=True):
@@ -93,7 +94,7 @@ class Table:
     def _parsed(self, name: str, parse: Callable[[Sequence[str]], Parsed]) -> Parsed:
         texts = self.texts(name)
         try:
-            return parse([unicodedata.normalize("NFKC", text) for text in texts])  # Full-width digits and letters.
+            return parse(texts)
         except CellError as error:
             place = f"{self.place(error.index)}, column '{self.require(name)}'"
             raise NnsegError(f"{place}: '{texts[error.index][:100]}' {error}") from None
@@ -161,7 +162,8 @@ def _below(header: _Header, path: Path) -> Table:
                 f"{path}, line {line}: it has {len(cells)} cells, but the header on line {header.line} has "
                 f"{len(names)}. Name every column, and put quotation marks around cells that hold the separator."
             )
-        row = {name: cell for name, cell in zip(names, cells + [""] * len(names), strict=False) if name}
+        row = dict(zip_longest(names, cells[: len(names)], fillvalue=""))
+        row.pop("", None)
         if any(row.values()):
             rows[line] = row
     return Table(path, tuple(filter(None, names)), tuple(rows.values()), tuple(rows), sheet.usual_point)

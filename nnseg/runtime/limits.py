@@ -19,6 +19,8 @@ MAX_TABLE_CELLS: Final = 20_000_000  # Rows times columns.
 MAX_JSON_BYTES: Final = 1_000_000_000
 MAX_MODEL_ZIP_BYTES: Final = 100_000_000_000  # Unpacked.
 
+_NEGLIGIBLE_BYTES: Final = 2**26  # Asking the system would take longer than the work.
+
 
 def require_voxels_within_limit(count: int, what: object) -> None:
     if count > MAX_VOXELS:
@@ -42,8 +44,7 @@ def require_labels_within_limit(count: int, what: object) -> None:
 
 def require_memory(size_bytes: int, what: object) -> None:
     """Refuse now what the system would otherwise kill halfway."""
-    free_bytes = free_memory()
-    if size_bytes > free_bytes:
+    if size_bytes > _NEGLIGIBLE_BYTES and size_bytes > (free_bytes := free_memory()):
         raise NnsegError(
             f"{what}: needs {size_bytes / 1e9:.1f} GB of memory, and {free_bytes / 1e9:.1f} GB is free. "
             "Close other programs, crop the scan, or use a larger machine."

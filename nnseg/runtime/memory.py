@@ -5,8 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
-import psutil
-
 _MEMBERSHIP: Final = Path("/proc/self/cgroup")
 _GROUPS: Final = Path("/sys/fs/cgroup")
 # By controller, for versions 2 and 1 of Linux's control groups: the limit's file, and the counters in `memory.stat` of
@@ -19,13 +17,16 @@ _ACCOUNTS: Final = {
 
 def free_memory() -> int:
     """Return bytes. A container or a cluster's job is killed at its own limit, however much the machine has free."""
-    shares = (limit - _used(group, counters) for group, limit, counters in _limited_groups())
-    return max(0, min([psutil.virtual_memory().available, *shares]))
+    import psutil
+
+    machine = psutil.virtual_memory()
+    shares = (limit - _used(group, counters) for group, limit, counters in _limited_groups(machine.total))
+    return max(0, min([machine.available, *shares]))
 
 
 @functools.cache
-def _limited_groups() -> list[tuple[Path, int, tuple[str, ...]]]:
-    limited, total = [], psutil.virtual_memory().total
+def _limited_groups(total: int) -> list[tuple[Path, int, tuple[str, ...]]]:
+    limited = []
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controller, name = line.split(":", 2)
         if controller not in _ACCOUNTS:
@@ -42,5 +43,5 @@ def _used(group: Path, counters: tuple[str, ...]) -> int:
     try:
         counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
     except OSError:
-        return psutil.Process().memory_info().rss
+        return 0
     return sum(int(counts.get(name, 0)) for name in counters)

@@ -1,11 +1,23 @@
 """The results that one command owns in a folder, and replaces on each run."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.files import require_inputs_spared, write_text
+from nnseg.runtime.errors import NnsegError, list_some
+from nnseg.runtime.files import require_inputs_spared, set_aside, write_text
+
+logger = logging.getLogger(__name__)
+
+
+def supersede(folder: Path, paths: Iterable[Path], *, because: str) -> None:
+    """Move those of `paths` that exist to `superseded/`. The number added to each keeps every tool from reading it."""
+    names = sorted({path.relative_to(folder).as_posix() for path in paths if path.is_file()})
+    for name in names:
+        set_aside(folder / name, folder / "superseded" / name)
+    if names:
+        logger.warning("Moved to %s, as %s: %s.", folder / "superseded", because, list_some(names, most=3))
 
 
 @dataclass(frozen=True, slots=True)
