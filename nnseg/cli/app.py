@@ -23,10 +23,11 @@ COMMANDS: Final = {
     "study": "Run a paper's whole protocol from one file.",
     "convert": "Turn DICOM series, SEG and RTSTRUCT into NIfTI.",
     "export": "Write a model as an nnU-Net results folder.",
+    "doctor": "Say which device, kernels and extras will be used, and check the install.",
 }
 
 
-def _build_app(chosen: str | None) -> App:
+def build_app(chosen: str | None = None) -> App:
     app = App(
         name="nnseg",
         help="Segment and detect in CT and MR scans. For research, not diagnosis.",
@@ -39,13 +40,14 @@ def _build_app(chosen: str | None) -> App:
     for position, (name, summary) in enumerate(COMMANDS.items()):
         # A summary spares importing the command, but would hide its own help.
         app.command(f"nnseg.cli.{name}:{name}", name=name, help=None if name == chosen else summary, sort_key=position)
+    app.register_install_completion_command(help="Complete commands and options with Tab, in your shell.")
     return app
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     words = [word for word in arguments if word != "--verbose"]
-    app = _build_app(next(iter(words), None))
+    app = build_app(next(iter(words), None))
     try:
         return run_command(lambda: app(words), "--verbose" in arguments)
     except CycloptsError:
@@ -56,7 +58,8 @@ def _run_process(arguments: Sequence[str]) -> int:
     # Importing torch makes very many objects. Searching them for cycles, then and at exit, takes a second.
     gc.set_threshold(50_000)
     status = run(arguments)
-    gc.freeze()
+    if "triton" not in sys.modules:  # At exit, Triton 3.9 prints each frozen object of its own as a leak.
+        gc.freeze()
     return status
 
 

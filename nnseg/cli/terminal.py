@@ -15,6 +15,7 @@ from nnseg.runtime.progress import OnProgress, Progress
 _output: Final = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _messages: Final = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 _LOG_INTERVAL_S: Final = 15
+_SHORTEST_LOGGED_S: Final = 3  # Until a stage has run this long, its time left is a guess.
 
 
 def say(text: str) -> None:
@@ -42,6 +43,9 @@ def run_command(command: Callable[[], int | None], verbose: bool) -> int:
         where = f"{error.filename}: " if error.filename else ""
         cure = "Check the path, its permissions and the free disk space, then run again."
         _messages.print(f"error: {where}{error.strerror or error}. {cure}", style="red")
+    except ImportError as error:
+        logger.debug("An import failed.", exc_info=True)
+        _messages.print(f"error: {error}. Run `nnseg doctor` to check the install.", style="red")
     except KeyboardInterrupt:
         return 130
     finally:
@@ -80,7 +84,8 @@ def _progress_lines() -> OnProgress:
         if not progress.done:  # A stage can come again, as for each of several models.
             starts.pop(progress.stage, None)
         start_s, start_done = starts.setdefault(progress.stage, (now_s, progress.done))
-        if now_s - last_line_s >= _LOG_INTERVAL_S and progress.done > start_done:
+        is_due = now_s - last_line_s >= _LOG_INTERVAL_S and now_s - start_s >= _SHORTEST_LOGGED_S
+        if is_due and start_done < progress.done < progress.total:
             last_line_s = now_s
             left_s = round((now_s - start_s) * (progress.total - progress.done) / (progress.done - start_done))
             share = progress.done / progress.total

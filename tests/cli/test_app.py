@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -29,3 +30,20 @@ for command in ("evaluate", "compare", "tune", "postprocess", "convert", "radiom
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("pre", "predict"), ("train project --bu", "--budget"), ("predict model scans --format rt", "rtstruct")],
+)
+def test_bash_completes_commands_options_and_choices(typed, offered, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert run(["--install-completion", "--shell", "bash"]) == 0
+    press_tab = f"""
+        . ~/.bashrc
+        COMP_LINE="nnseg {typed}" COMP_WORDS=(nnseg {typed}) COMP_CWORD={len(typed.split())}
+        $(complete -p nnseg | sed -E 's/.*-F ([^ ]+).*/\\1/')
+        echo "${{COMPREPLY[@]}}"
+    """
+    assert subprocess.run(["bash", "-c", press_tab], capture_output=True, text=True).stdout.split() == [offered]
