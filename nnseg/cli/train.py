@@ -35,8 +35,8 @@ def train(
 ) -> int:
     """Train a planned project.
 
-    Each model ends scored on its validation cases, with tuned post-processing, and ranked among the project's models.
-    After Ctrl-C or a crash, the same command resumes.
+    Each model ends scored on its validation cases, with tuned post-processing or calibration, and ranked among the
+    project's models. After Ctrl-C or a crash, the same command resumes.
 
     Example: `nnseg train project/ --fold 0 --budget 10m`
 
@@ -48,9 +48,11 @@ def train(
         One or more of 2d, 3d_fullres, 3d_lowres and 3d_cascade_fullres. By default 3d_fullres, or 2d for pictures.
     network
         One or more of unet, resenc, umamba-bot, umamba-enc and umamba-twin; in 2D also unet++, unet3+, transunet,
-        unet++-pretrained and transunet-pretrained. By default the plan's.
+        unet++-pretrained and transunet-pretrained. For classes: resnet18, 34, 50 or 101, densenet121 or 201, vgg16,
+        vgg19 or vgg16-bn, each with -scratch for random weights, or tiny-scratch. By default the plan's.
     recipe
         default, nnunet (nnU-Net's own training), paper (Adam at 0.01) or covhuseg (Adam at 0.001 for 150 epochs).
+        For classes: default, fine-tune, frozen, renal or brain.
     fold
         One or more folds, or `all` for one network trained on every case. By default every fold.
     budget
@@ -64,7 +66,7 @@ def train(
     start_from
         Fine-tune this nnseg model, or nnU-Net results folder or checkpoint.
     encoder_weights
-        timm's model.safetensors for a -pretrained network, in place of its download.
+        timm's model.safetensors for a -pretrained network or a classifier, in place of its download.
     patience
         Wind down early when validation has not improved for this share of the run, such as 0.2.
     ensemble

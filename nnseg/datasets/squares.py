@@ -1,7 +1,9 @@
 """Pictures as a classifier sees them: squares of one size, in 8 bits."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Annotated, Final, Self
 
 import numpy as np
@@ -29,6 +31,7 @@ MOST_SIDE_PX: Final = 2048
 # Air to bone, with most grey levels spent on the soft-tissue window.
 _CT_CURVE: Final = ((-1000, -160, 240, 1500), (0, 48, 224, 255))
 _OWN_RANGE_PERCENT: Final = (0, 99.9)
+_READ_TOGETHER: Final = 8
 _WIDENED: Final = 257  # What 8 bits are multiplied by when they are saved as 16.
 
 
@@ -96,18 +99,17 @@ def read_slice(case: Case, least_px: int | None = None) -> Slice:
     return Slice(replace(image, voxels=voxels, grid=image.grid.of_picture(*plane)))
 
 
-def read_square(case: Case, look: Look) -> tuple[Squares, tuple[str, ...]]:
-    return read_slice(case, look.size_px).square(look)
+def each_square(cases: Sequence[Case], look: Look, on_progress: OnProgress = ignore_progress) -> Iterator[Squares]:
+    """Read cases that are known to be sound. Threads take several at a time, since one is little work."""
+
+    def read(first: int) -> list[Squares]:
+        return [read_slice(case, look.size_px).square(look)[0] for case in cases[first : first + _READ_TOGETHER]]
+
+    for done, square in enumerate(chain.from_iterable(map_ahead(read, range(0, len(cases), _READ_TOGETHER))), start=1):
+        yield square
+        on_progress(Progress("Reading pictures", done, len(cases)))
 
 
-def read_squares(
-    cases: Sequence[Case], look: Look, *, out: Squares | None = None, on_progress: OnProgress = ignore_progress
-) -> Squares:
-    """Read cases that are known to be sound, into `out` if it is given."""
-    if out is None:
-        require_memory(len(cases) * int(np.prod(look.shape)), f"{len(cases):,} pictures")
-        out = np.empty((len(cases), *look.shape), np.uint8)
-    for index, (square, _) in enumerate(map_ahead(lambda case: read_square(case, look), cases)):
-        out[index] = square
-        on_progress(Progress("Reading pictures", index + 1, len(cases)))
-    return out
+def read_squares(cases: Sequence[Case], look: Look, *, on_progress: OnProgress = ignore_progress) -> Squares:
+    require_memory(len(cases) * math.prod(look.shape), f"{len(cases):,} pictures")
+    return np.fromiter(each_square(cases, look, on_progress), np.dtype((np.uint8, look.shape)), len(cases))

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from nnseg.plans.plan import Configuration, DataPlan
 from nnseg.postprocessing.steps import Steps
-from nnseg.runtime.files import atomic_path
+from nnseg.runtime.files import write_bytes
 from nnseg.runtime.limits import MAX_STAGES
-from nnseg.runtime.stored import Stored
+from nnseg.runtime.stored import Stored, read_json
 
 Fold = int | Literal["all"]
 
@@ -76,10 +76,14 @@ class Ranking(Stored):
     order: tuple[str, ...]
 
 
+def is_classifier(model_folder: Path) -> bool:
+    card = read_json(model_folder / CARD_NAME, cure=ModelCard.CURE) if (model_folder / CARD_NAME).is_file() else None
+    return isinstance(card, dict) and card.get("task") == "classification"
+
+
 def weights_path(model_folder: Path, fold: Fold) -> Path:
     return model_folder / f"fold_{fold}" / WEIGHTS_NAME
 
 
 def save_fold(model_folder: Path, fold: Fold, weights: Mapping[str, Tensor]) -> None:
-    with atomic_path(weights_path(model_folder, fold)) as partial:
-        partial.write_bytes(save(dict(weights)))
+    write_bytes(weights_path(model_folder, fold), save(dict(weights)), durable=True)

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -18,6 +19,7 @@ from nnseg.inference.card import (
     Fold,
     ModelCard,
     Ranking,
+    is_classifier,
     weights_path,
 )
 from nnseg.inference.nnunet.importing import open_results
@@ -27,10 +29,32 @@ from nnseg.runtime.errors import NnsegError, list_some
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, slots=True)
+class Located:
+    """One model's folder, with the folds and the checkpoint that the user's path or options name."""
+
+    path: Path
+    folds: Sequence[Fold] | None
+    checkpoint: str | None
+
+
 def open_model(
     path: Path, *, folds: Sequence[Fold] | None = None, checkpoint: str | None = None, trust_trainer: bool = False
 ) -> StoredModel:
     """Read a project's best model, a model's folder or one of its folds, or nnU-Net's results folder or zip."""
+    found = locate_model(path, folds, checkpoint)
+    if not (found.path / CARD_NAME).is_file():
+        return open_results(found.path, folds=found.folds, checkpoint=found.checkpoint, trust_trainer=trust_trainer)
+    if is_classifier(found.path):
+        raise NnsegError(f"{found.path}: it classifies pictures, and this needs a model that segments. Name another.")
+    if found.checkpoint:
+        raise NnsegError(
+            f"{found.path}: only nnU-Net's models have checkpoints to choose from. Leave out --checkpoint."
+        )
+    return _read_model(found.path, found.folds, parts=(PARTNER_NAME, FIRST_STAGE_NAME))
+
+
+def locate_model(path: Path, folds: Sequence[Fold] | None = None, checkpoint: str | None = None) -> Located:
     if not path.exists() and not any(parent.is_file() for parent in path.parents):  # A path may lead into a zip.
         raise NnsegError(f"{path}: there is no such model. Give a project, a model's folder, or nnU-Net's results.")
     if path.is_file() and (path.suffix == ".pth" or path.name in (CARD_NAME, WEIGHTS_NAME)):
@@ -41,19 +65,19 @@ def open_model(
         path = _best_model(path / "models", path)
     elif any(path.glob(f"*/{CARD_NAME}")) and not (path / CARD_NAME).is_file():
         path = _best_model(path, path)
-    if not (path / CARD_NAME).is_file():
-        return open_results(path, folds=folds, checkpoint=checkpoint, trust_trainer=trust_trainer)
-    if checkpoint:
-        raise NnsegError(f"{path}: only nnU-Net's models have checkpoints to choose from. Leave out --checkpoint.")
-    return _read_model(path, folds, parts=(PARTNER_NAME, FIRST_STAGE_NAME))
+    return Located(path, folds, checkpoint)
+
+
+def read_folds(path: Path, wanted: Sequence[Fold] | None) -> dict[Fold, dict[str, Tensor]]:
+    return {fold: _read_weights(weights_path(path, fold)) for fold in choose_folds(_finished_folds(path), wanted, path)}
 
 
 def _read_model(path: Path, folds: Sequence[Fold] | None, parts: tuple[str, ...]) -> StoredModel:
     """A part may have only the `parts` that follow its own name, so models nest two deep at most."""
-    card, chosen = ModelCard.load(path / CARD_NAME), choose_folds(_finished_folds(path), folds, path)
+    card, weights = ModelCard.load(path / CARD_NAME), read_folds(path, folds)
 
     def read_part(name: str) -> StoredModel:
-        part = _read_model(path / name, chosen, parts[parts.index(name) + 1 :]) if name in parts else None
+        part = _read_model(path / name, list(weights), parts[parts.index(name) + 1 :]) if name in parts else None
         if part is None or part.card.data != card.data:
             raise NnsegError(f"{path / name}: it does not belong to the model around it. Copy the model again.")
         return part
@@ -61,7 +85,7 @@ def _read_model(path: Path, folds: Sequence[Fold] | None, parts: tuple[str, ...]
     return StoredModel(
         str(path),
         card,
-        {fold: _read_weights(weights_path(path, fold)) for fold in chosen},
+        weights,
         read_part(FIRST_STAGE_NAME) if card.has_first_stage else None,
         read_part(PARTNER_NAME) if card.has_partner else None,
     )

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from nnseg.runtime.hashing import hash_text
@@ -31,6 +32,10 @@ class Settings(Value):
     def size_key(self) -> str:
         """Equal for runs that share one size of network and patch."""
         return hash_text(self.model_dump_json(exclude_defaults=True, exclude={"seed", "patience"}))[:16]
+
+    def fold_seed(self, number: int) -> int:
+        """Return the seed of a fold's first weights."""
+        return int(np.random.default_rng([self.seed, number]).integers(2**62))
 
     def differences(self, other: "Settings") -> list[str]:
         names = {"inputs": "data or plan", "fold_budget_s": "budget for each fold", "start_from": "starting weights"}

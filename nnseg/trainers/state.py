@@ -11,7 +11,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.files import atomic_path
+from nnseg.runtime.files import write_bytes
 from nnseg.runtime.stored import Value
 
 _FORMAT_VERSION = "1"
@@ -43,8 +43,7 @@ def save_checkpoint(path: Path, standing: Standing, network: nn.Module, optimise
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
     metadata = {"format_version": _FORMAT_VERSION, "standing": standing.model_dump_json()}
-    with atomic_path(path) as partial:
-        partial.write_bytes(save({key: value.cpu().contiguous() for key, value in tensors.items()}, metadata))
+    write_bytes(path, save({key: value.cpu().contiguous() for key, value in tensors.items()}, metadata), durable=True)
 
 
 def read_standing(path: Path) -> Standing:

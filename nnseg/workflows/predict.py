@@ -1,20 +1,23 @@
-"""From a model and scans to masks, calls, lesions and a page to look through."""
+"""From a model and scans to masks, calls, lesions and a page to look through, or to classes."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 from nnseg.datasets.case import Found
+from nnseg.datasets.class_folders import HEAT_MAPS
+from nnseg.datasets.classes import open_pictures
 from nnseg.datasets.inputs import open_scans
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.inference.batch.folder import OutputFolder, Receipt
 from nnseg.inference.batch.running import Batch, Done, MaskFormat, Settings
 from nnseg.inference.batch.tables import LESION_COLUMNS, RESULT_COLUMNS, lesion_rows, result_rows
-from nnseg.inference.card import Fold
-from nnseg.inference.loading import open_model
+from nnseg.inference.card import Fold, is_classifier
+from nnseg.inference.classes.loading import open_classifier
+from nnseg.inference.classes.running import Classifying
+from nnseg.inference.loading import locate_model, open_model
 from nnseg.inference.model import Model
 from nnseg.inference.stored_model import StoredModel
 from nnseg.networks.compute import Precision, choose_compute
@@ -27,19 +30,11 @@ from nnseg.runtime.files import exclusive_folder, require_inputs_spared
 from nnseg.runtime.hashing import hash_text
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.tables import Row, write_csv
+from nnseg.workflows.classifying import classify_into
+from nnseg.workflows.options import refuse_options
+from nnseg.workflows.predicted import Predicted
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Predicted:
-    masks: Mapping[str, Path]  # By case, for the cases of this run.
-    cases: tuple[Row, ...]  # The rows of `table`.
-    reused: int  # How many of the masks an earlier run had already made.
-    failures: tuple[Failure, ...]
-    table: Path
-    page: Path
-    leads: bool  # Under torchrun every process gets the whole result, and this is True in one of them.
 
 
 def predict(
@@ -54,6 +49,7 @@ def predict(
     format: MaskFormat = "nifti",
     probabilities: bool = False,
     overlays: bool = False,
+    heat_maps: bool = False,
     check_intensities: bool = True,
     checkpoint: str | None = None,
     trust_trainer: bool = False,
@@ -62,15 +58,32 @@ def predict(
     options: ReadOptions = DEFAULT_READING,
     on_progress: OnProgress = ignore_progress,
 ) -> Predicted:
-    """Segment each scan of `inputs`, a file, a folder tree or a case table, into the folder `output`.
+    """Segment or classify each scan of `inputs`, a file, a folder tree or a case table, into the folder `output`.
 
-    `model` is a project, one model's folder, or an nnU-Net results folder or zip. A case is skipped only where its
+    `model` is a project, one model's folder, or an nnU-Net results folder or zip. A mask is kept only where its
     input, the model, the settings and the written files all have the hashes of an earlier run. `scans` are the
     cases of `inputs` to take, where the caller has already opened and chosen them.
     """
     inputs, folder = Path(inputs), OutputFolder(Path(output))
     compute = choose_compute(device, precision)
-    stored = open_model(Path(model), folds=folds, checkpoint=checkpoint, trust_trainer=trust_trainer)
+    _require_own_folder(inputs, folder)
+    located = locate_model(Path(model), folds, checkpoint)
+    if is_classifier(located.path):
+        unused = {"--format": format != "nifti", "--overlays": overlays, "--checkpoint": checkpoint}
+        unused |= {"--trust-trainer": trust_trainer, "--no-check-intensities": not check_intensities}
+        refuse_options(f"{located.path}: it is a classifier", unused)
+        classifier = open_classifier(located.path, folds=located.folds)
+        job = Classifying(
+            stored=classifier,
+            compute=compute,
+            mirror_axes=classifier.card.averaged_axes(mirror),
+            temperature=1 if raw else classifier.card.temperature,
+            heat_folder=folder.path / HEAT_MAPS if heat_maps else None,
+        )
+        pictures = scans or open_pictures(inputs, options, skipped=[folder.path])
+        return classify_into(folder, job, inputs, pictures, on_progress)
+    refuse_options(f"{located.path}: it is a model that segments", {"--heat-maps": heat_maps})
+    stored = open_model(located.path, folds=located.folds, checkpoint=located.checkpoint, trust_trainer=trust_trainer)
     found = _find_scans(inputs, scans, folder, options, stored.card.data)
     loaded = Model.of(stored, compute)
     settings = Settings(
@@ -98,11 +111,14 @@ def predict(
         return _run(batch, found, team, facts, on_progress)
 
 
-def _find_scans(inputs: Path, scans: Found | None, folder: OutputFolder, options: ReadOptions, data: DataPlan) -> Found:
+def _require_own_folder(inputs: Path, folder: OutputFolder) -> None:
     if folder.path.is_file() or folder.path.name.lower().endswith((".nii", ".nii.gz", ".png")):
         raise NnsegError(f"{folder.path}: the output is a folder, with a mask for each case. Give one with -o.")
     if inputs.resolve() == folder.path.resolve():
         raise NnsegError(f"{inputs}: the masks would lie among the scans. Choose another output with -o.")
+
+
+def _find_scans(inputs: Path, scans: Found | None, folder: OutputFolder, options: ReadOptions, data: DataPlan) -> Found:
     # Where one picture holds all the channels, frame_0000 and frame_0001 are two cases.
     channels = not (data.pictures and (data.pictures.is_colour or len(data.channels) == 1))
     found = scans or open_scans(inputs, options, channels=channels, pictures=bool(data.pictures), skipped=[folder.path])

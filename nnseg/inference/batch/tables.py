@@ -20,8 +20,15 @@ def result_rows(
     receipts: Mapping[str, Receipt], failures: Iterable[Failure], cases: Sequence[Case], units: Units
 ) -> list[Row]:
     rows: dict[str, dict[str, object]] = {name: units.row(_result(receipt)) for name, receipt in receipts.items()}
-    rows |= {failure.case: {"status": "failed", "message": failure.message} for failure in failures}
-    own = {*units.columns(RESULT_COLUMNS), *(column for row in rows.values() for column in row)}
+    return with_table_columns(rows, failures, cases, units.columns(RESULT_COLUMNS))
+
+
+def with_table_columns(
+    rows: dict[str, dict[str, object]], failures: Iterable[Failure], cases: Sequence[Case], columns: Iterable[str]
+) -> list[Row]:
+    """Return the rows by case, with those of the failures, and with what the case table says."""
+    rows = rows | {failure.case: {"status": "failed", "message": failure.message} for failure in failures}
+    own = {*columns, *(column for row in rows.values() for column in row)}
     for case in cases:
         known = {"patient": case.patient, "cohort": case.cohort, "site": case.site, "group": case.group, **case.columns}
         rows[case.name] |= {f"table_{key}" if key in own else key: value for key, value in known.items() if value}

@@ -1,40 +1,22 @@
-"""What follows a model's training: its scores, its tuned post-processing, its page, and its rank in the project."""
+"""What follows the training of a model that segments: its scores, its tuned post-processing and its page."""
 
-import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
 
 from nnseg.evaluation.intervals import bootstrap_mean
-from nnseg.inference.card import CARD_NAME, RANKING_NAME, Fold, Ranking
+from nnseg.inference.card import Fold
 from nnseg.reports.page import Block, Items, Section, Table, Text, write_page
 from nnseg.runtime.errors import list_some
-from nnseg.runtime.files import exclusive_folder
 from nnseg.runtime.tables import Row, write_csv
-from nnseg.tasks.segmentation.model_run import ModelRun
-from nnseg.tasks.segmentation.records import SUMMARY_NAME, FoldRecord, ModelFolder, Summary
-from nnseg.tasks.segmentation.session import Session
-from nnseg.tasks.segmentation.validation import mean_dice, score_and_tune
+from nnseg.tasks.concluding import TrainedModel, trained_model, training_section, validation_caveats
+from nnseg.tasks.records import SUMMARY_NAME
+from nnseg.tasks.segmentation.records import FoldRecord, Summary, mean_dice
+from nnseg.tasks.segmentation.run import SegmentationRun
+from nnseg.tasks.segmentation.session import SegmentationSession
+from nnseg.tasks.segmentation.settling import Setup
+from nnseg.tasks.segmentation.validation import score_and_tune
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TrainedModel:
-    """`steps` is the mean over the finished folds, and `seconds` their total. Scores are from out-of-fold masks."""
-
-    name: str
-    folder: Path
-    network: str
-    configuration: str
-    recipe: str
-    steps: int
-    seconds: float
-    validation_cases: int
-    validation_dice: float | None
-    validation_accuracy: float | None
-    notes: tuple[str, ...]
-
-
-def conclude(run: ModelRun) -> TrainedModel:
+def conclude(run: SegmentationRun) -> TrainedModel:
     folder, session = run.folder, run.session
     with run.holding_model():
         records = run.current_records()
@@ -45,14 +27,9 @@ def conclude(run: ModelRun) -> TrainedModel:
             summary = score_and_tune(session, folder, masked)
             _write_reports(run, records, summary)
             summary.save(folder.path / SUMMARY_NAME)
-    return TrainedModel(
-        name=run.settings.model_name,
-        folder=folder.path,
-        network=run.settings.network,
-        configuration=run.settings.configuration,
-        recipe=run.settings.recipe.name,
-        steps=round(statistics.fmean(record.standing.step for record in records.values())),
-        seconds=sum(record.standing.seconds for record in records.values()),
+    return trained_model(
+        run,
+        records,
         validation_cases=sum(map(bool, summary.dice.values())),
         validation_dice=mean_dice(summary.dice),
         validation_accuracy=summary.accuracy,
@@ -60,37 +37,11 @@ def conclude(run: ModelRun) -> TrainedModel:
     )
 
 
-def rank_models(session: Session) -> tuple[str, ...]:
-    """Order the project's models by Dice on the cases that all of them have validated, and store that order."""
-    models = session.project.folder / "models"
-    with exclusive_folder(session.run_folder(""), wait=True):
-        summaries = {card.parent.name: ModelFolder(card.parent).summary() for card in models.glob(f"*/{CARD_NAME}")}
-        scores = {
-            name: summary.dice
-            for name, summary in sorted(summaries.items())
-            if summary and summary.inputs == session.inputs and any(summary.dice.values())
-        }
-        shared = [case for case in session.cases if all(dice.get(case) for dice in scores.values())]
-        order = tuple(sorted(scores, key=lambda name: -(mean_dice(scores[name], shared) or 0))) if shared else ()
-        Ranking(order=order).save(models / RANKING_NAME)
-    return order
+def _caveats(run: SegmentationRun, records: Mapping[Fold, FoldRecord], summary: Summary) -> list[str]:
+    return validation_caveats(run, records, summary.dice, "tuned post-processing")
 
 
-def _caveats(run: ModelRun, records: Mapping[Fold, FoldRecord], summary: Summary) -> list[str]:
-    listed = {name for record in records.values() for name in record.validation}
-    caveats = []
-    if seen := sorted({name for fold in records for name in run.session.split(fold).val} - listed):
-        caveats.append(f"The starting weights were trained on {list_some(seen, 3)}, so these are not scored.")
-    if unscored := listed - summary.dice.keys():
-        caveats.append(f"{len(unscored)} validation case(s) are not scored yet. The same command scores them.")
-    if not listed:
-        caveats.append("No case was held out, so there is no validation score and no tuned post-processing.")
-    return caveats
-
-
-def _write_reports(run: ModelRun, records: Mapping[Fold, FoldRecord], summary: Summary) -> None:
-    from nnseg.reports.learning import learning_curves
-
+def _write_reports(run: SegmentationRun, records: Mapping[Fold, FoldRecord], summary: Summary) -> None:
     folds = {name: fold for fold, record in records.items() for name in record.validation}
     rows = [
         {"case": case, "fold": folds[case], "label": label, "dice": dice}
@@ -105,17 +56,15 @@ def _write_reports(run: ModelRun, records: Mapping[Fold, FoldRecord], summary: S
         )
         lowest = sorted(rows, key=lambda row: row["dice"])[:10]
         scores += [Table(caption, _label_rows(run.session, summary)), Table("The lowest scores.", lowest)]
-    notes = list(dict.fromkeys(note for record in records.values() for note in record.setup.notes))
-    curves = learning_curves({f"fold {fold}": record.standing.curve for fold, record in records.items()})
     sections = [
         Section("Validation", scores),
-        Section("Training", [curves, Table("Each fold's run.", [*map(_fold_row, records.items())]), Items(notes)]),
+        training_section(records, _setup_cells, "Dice of validation patches"),
         *([Section("Post-processing", [Items(summary.notes)])] if summary.notes else []),
     ]
     write_page(run.folder.path / "report.html", f"Training of {run.settings.model_name}", sections)
 
 
-def _label_rows(session: Session, summary: Summary) -> list[Row]:
+def _label_rows(session: SegmentationSession, summary: Summary) -> list[Row]:
     rows: list[Row] = []
     for label in session.project.plan.data.labels:
         scored = {case: dice[label.value] for case, dice in summary.dice.items() if label.value in dice}
@@ -125,15 +74,9 @@ def _label_rows(session: Session, summary: Summary) -> list[Row]:
     return rows
 
 
-def _fold_row(item: tuple[Fold, FoldRecord]) -> Row:
-    fold, record = item
+def _setup_cells(setup: Setup) -> Row:
     return {
-        "fold": fold,
-        "steps": record.standing.step,
-        "minutes": record.standing.seconds / 60,
-        "device": record.device,
-        "patch": " × ".join(map(str, record.setup.configuration.patch_size)),
-        "batch": record.setup.configuration.batch_size,
-        "mirrored axes": list_some(record.setup.mirror_axes) or "none",
-        "seed": record.settings.seed,
+        "patch": " × ".join(map(str, setup.configuration.patch_size)),
+        "batch": setup.configuration.batch_size,
+        "mirrored axes": list_some(setup.mirror_axes) or "none",
     }

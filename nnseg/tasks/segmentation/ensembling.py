@@ -8,16 +8,17 @@ from pathlib import Path
 from nnseg.inference.card import CARD_NAME, PARTNER_NAME, Fold, ModelCard, weights_path
 from nnseg.runtime.files import exclusive_folder
 from nnseg.runtime.hashing import hash_files
-from nnseg.tasks.segmentation.concluding import TrainedModel
-from nnseg.tasks.segmentation.records import SUMMARY_NAME, ModelFolder, Summary
-from nnseg.tasks.segmentation.session import Session
-from nnseg.tasks.segmentation.validation import mean_dice, predict_cases, score_and_tune
+from nnseg.tasks.concluding import TrainedModel
+from nnseg.tasks.records import SUMMARY_NAME
+from nnseg.tasks.segmentation.records import ModelFolder, Summary, mean_dice
+from nnseg.tasks.segmentation.session import SegmentationSession
+from nnseg.tasks.segmentation.validation import predict_cases, score_and_tune
 from nnseg.trainers.budget import Budget
 
 logger = logging.getLogger(__name__)
 
 
-def try_ensemble(session: Session, order: Sequence[str]) -> TrainedModel | None:
+def try_ensemble(session: SegmentationSession, order: Sequence[str]) -> TrainedModel | None:
     """Store the ensemble of the first two single models of `order` beside them."""
     models = session.project.folder / "models"
     names = [name for name in order if not ModelCard.load(models / name / CARD_NAME).has_partner][:2]
@@ -47,7 +48,7 @@ def try_ensemble(session: Session, order: Sequence[str]) -> TrainedModel | None:
     )
 
 
-def _shared_validation(session: Session, members: Sequence[ModelFolder]) -> dict[Fold, list[str]]:
+def _shared_validation(session: SegmentationSession, members: Sequence[ModelFolder]) -> dict[Fold, list[str]]:
     first, second = (member.finished_folds() for member in members)
     shared = {
         fold: [name for name in one.validation if name in other.validation]
@@ -68,7 +69,7 @@ def _holds(ensemble: ModelFolder, members: Sequence[ModelFolder], folds: Sequenc
 
 
 def _build(
-    session: Session, target: ModelFolder, members: Sequence[ModelFolder], cases: dict[Fold, list[str]]
+    session: SegmentationSession, target: ModelFolder, members: Sequence[ModelFolder], cases: dict[Fold, list[str]]
 ) -> Summary:
     """It is made outside `models/`, and moved there when whole."""
     folder = ModelFolder(session.run_folder(target.path.name) / "building")
@@ -84,6 +85,10 @@ def _build(
         masked += [case for case in own if folder.mask_path(case.name).exists()]
     summary = score_and_tune(session, folder, masked)
     summary.save(folder.path / SUMMARY_NAME)
-    shutil.rmtree(target.path, ignore_errors=True)
+    replaced = folder.path.with_name("replaced")  # Deleted in place, a killed run would leave half a model.
+    shutil.rmtree(replaced, ignore_errors=True)
+    if target.path.exists():
+        target.path.rename(replaced)
     folder.path.rename(target.path)
+    shutil.rmtree(replaced, ignore_errors=True)
     return summary

@@ -3,33 +3,29 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nnseg.inference.card import ModelCard
 from nnseg.networks.catalogue import build_network
 from nnseg.networks.compute import Compute
 from nnseg.networks.team import Team
 from nnseg.plans.plan import DataPlan
+from nnseg.tasks.schedule import Schedule
 from nnseg.tasks.segmentation.cache import CachedCase
 from nnseg.tasks.segmentation.loss import SegmentationLoss
 from nnseg.tasks.segmentation.sampling import Sampler
 from nnseg.tasks.segmentation.settling import Setup
 from nnseg.tasks.segmentation.task import SegmentationTask
 from nnseg.trainers.learner import Learner
-from nnseg.trainers.length import Length, Steps, Timed
-from nnseg.trainers.loop import Run, run_training
 from nnseg.trainers.settings import Settings
 from nnseg.trainers.state import Standing
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FoldJob:
-    """A timed fold has `seconds`, of which it leaves the time of `reserved_steps` for its validation."""
-
     settings: Settings
     setup: Setup
     data: DataPlan
@@ -37,24 +33,20 @@ class FoldJob:
     training: Sequence[CachedCase]
     validation: Sequence[CachedCase]
     positive_count: int
-    checkpoint: Path
-    seconds: float
-    reserved_steps: float
+    schedule: Schedule
     start_weights: Mapping[str, Tensor]
 
+    @property
+    def training_names(self) -> list[str]:
+        return [case.name for case in self.training]
 
-def train_fold(
-    job: FoldJob, compute: Compute, team: Team, on_step: Callable[[Standing], None]
-) -> tuple[nn.Module, Standing]:
-    entered_s = time.monotonic()
-    learner = Learner(_fresh_network(job), job.settings.recipe, compute, team)
-    run = Run(learner, job.checkpoint, team, job.settings.patience)
-    length: Length = Steps(job.setup.steps or 1)
-    if not job.setup.steps:
-        now_s = time.monotonic()
-        seconds = max(job.seconds - (now_s - entered_s), job.seconds / 2)
-        length = Timed(now_s, seconds, run.standing.step, run.standing.progress, job.reserved_steps)
-    return learner.network, run_training(run, build_task(job, compute, team), length, on_step)
+    def card(self) -> ModelCard:
+        return self.setup.card(self.data, self.settings)
+
+    def train(self, compute: Compute, team: Team, on_step: Callable[[Standing], None]) -> tuple[nn.Module, Standing]:
+        entered_s = time.monotonic()
+        learner = Learner(_fresh_network(self), self.settings.recipe, compute, team)
+        return learner.network, self.schedule.run(learner, build_task(self, compute, team), team, on_step, entered_s)
 
 
 def build_task(job: FoldJob, compute: Compute, team: Team) -> SegmentationTask:
@@ -71,11 +63,11 @@ def build_task(job: FoldJob, compute: Compute, team: Team) -> SegmentationTask:
 
 def _fresh_network(job: FoldJob) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(np.random.default_rng([job.settings.seed, job.number]).integers(2**62)))
+        torch.default_generator.manual_seed(job.settings.fold_seed(job.number))
         network: Any = build_network(
             job.settings.network,
             job.setup.configuration,
-            input_channels=job.setup.card(job.data, job.settings).input_channels,
+            input_channels=job.card().input_channels,
             output_count=job.data.output_count,
         )
     own = network.state_dict()

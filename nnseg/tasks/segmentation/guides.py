@@ -19,7 +19,7 @@ from nnseg.runtime.hashing import hash_files, hash_text
 from nnseg.runtime.parallel import run_cases
 from nnseg.tasks.segmentation.cache import CachedCase
 from nnseg.tasks.segmentation.records import ModelFolder
-from nnseg.tasks.segmentation.session import Session
+from nnseg.tasks.segmentation.session import SegmentationSession
 
 CASCADE: Final = "3d_cascade_fullres"
 FIRST_STAGE: Final = "3d_lowres"
@@ -35,7 +35,12 @@ class FirstStage:
         return hash_text(card.configuration.model_dump_json(exclude={"batch_size"}), repr(card.mirror_axes))[:16]
 
     def guided(
-        self, session: Session, fold: Fold, cases: Sequence[CachedCase], configuration: Configuration, place: Path
+        self,
+        session: SegmentationSession,
+        fold: Fold,
+        cases: Sequence[CachedCase],
+        configuration: Configuration,
+        place: Path,
     ) -> Mapping[str, CachedCase]:
         """Give each case its out-of-fold mask where there is one, and else the mask of the first stage's `fold`."""
         model = Model.of(open_model(self.folder.path, folds=[fold]), session.compute)

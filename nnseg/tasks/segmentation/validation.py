@@ -1,12 +1,9 @@
 """Out-of-fold masks, their scores, and the post-processing that is tuned on them."""
 
 import math
-import statistics
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Final
 
 import numpy as np
 
@@ -25,13 +22,12 @@ from nnseg.preprocessing.pipeline import Prepared
 from nnseg.runtime.errors import Failure
 from nnseg.runtime.parallel import attempt, map_ahead, run_cases
 from nnseg.runtime.progress import Progress
+from nnseg.tasks.schedule import FORWARD_SHARE
 from nnseg.tasks.segmentation.cache import CachedCase
 from nnseg.tasks.segmentation.records import ModelFolder, Summary
-from nnseg.tasks.segmentation.session import Session
+from nnseg.tasks.segmentation.session import SegmentationSession
 from nnseg.tasks.segmentation.settling import Setup
 from nnseg.trainers.budget import Budget
-
-_FORWARD_SHARE: Final = 0.33  # Of a training step.
 
 
 def cost_in_steps(cases: Sequence[CachedCase], setup: Setup) -> float:
@@ -39,10 +35,12 @@ def cost_in_steps(cases: Sequence[CachedCase], setup: Setup) -> float:
     patch = (1, *setup.configuration.patch_size)[-3:]
     tiles = sum(math.prod(map(len, Tiling(case.array("labels").shape[1:], patch).starts)) for case in cases)
     images = 2 ** len(setup.mirror_axes) if setup.mirrors_by_default else 1
-    return tiles * images * _FORWARD_SHARE / setup.configuration.batch_size
+    return tiles * images * FORWARD_SHARE / setup.configuration.batch_size
 
 
-def predict_cases(session: Session, folder: ModelFolder, fold: Fold, cases: Sequence[Case], budget: Budget) -> None:
+def predict_cases(
+    session: SegmentationSession, folder: ModelFolder, fold: Fold, cases: Sequence[Case], budget: Budget
+) -> None:
     """Write raw masks: the first in any event, and the others while `budget` lasts."""
     model = Model.of(open_model(folder.path, folds=[fold]), session.compute)
     mirror = model.mirrors(None)
@@ -63,7 +61,7 @@ def predict_cases(session: Session, folder: ModelFolder, fold: Fold, cases: Sequ
             break
 
 
-def score_and_tune(session: Session, folder: ModelFolder, cases: Sequence[Case]) -> Summary:
+def score_and_tune(session: SegmentationSession, folder: ModelFolder, cases: Sequence[Case]) -> Summary:
     """Score the masks of `cases`, and store in the model the post-processing that they favour."""
     inputs, on_progress = session.inputs, session.on_progress
     if not cases:
@@ -81,15 +79,6 @@ def score_and_tune(session: Session, folder: ModelFolder, cases: Sequence[Case])
     right = (tuning.after.sensitivity or 0) * tuning.positives + (tuning.after.specificity or 0) * tuning.negatives
     accuracy = right / tuning.done if tuning.done else None
     return Summary(inputs=inputs, per=session.per, dice=dict(scored), accuracy=accuracy, notes=tuning.notes)
-
-
-def mean_dice(dice: Mapping[str, Mapping[int, float]], cases: Collection[str] | None = None) -> float | None:
-    """Return the mean over labels of each label's mean over the cases that have it."""
-    gathered = defaultdict(list)
-    for case in dice if cases is None else cases:
-        for label, value in dice[case].items():
-            gathered[label].append(value)
-    return statistics.fmean(map(statistics.fmean, gathered.values())) if gathered else None
 
 
 def _score(pair: Pair, data: DataPlan) -> tuple[str, dict[int, float]]:
