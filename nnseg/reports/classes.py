@@ -33,10 +33,6 @@ TITLES: Final = {
     "ece": "ECE",
     "brier": "Brier score",
 }
-SAVED_BESIDE: Final = (
-    *(f"tables/{name}.csv" for name in ("class_metrics", "classes", "confusion", "subgroups")),
-    *(f"figures/{name}.svg" for name in ("confusion", "roc", "calibration")),
-)
 METHODS: Final = (
     "Each class is scored against all the others. A case that failed or has no prediction is a wrong call: it is "
     "missed, and is never a true negative. AUC, calibration and the Brier score cover the cases that have "
@@ -82,7 +78,7 @@ def headlines(scores: ClassScores) -> list[str]:
 
 
 def class_sections(scores: ClassScores, prefix: str = "") -> list[Section]:
-    """`prefix` goes before the names of the saved tables and figures, which are SAVED_BESIDE."""
+    """`prefix` goes before the names of the saved tables and figures, which `saving.SAVED_BESIDE` lists."""
     calls = scores.calls
     sections = [
         Section("Metrics", [overall_table(scores, prefix), class_table(scores, prefix)]),
@@ -131,15 +127,15 @@ def confusion_table(calls: Calls, prefix: str = "") -> Table:
     return Table("The same counts.", rows, f"{prefix}confusion")
 
 
-def confusion_figure(panels: Mapping[str, Calls], prefix: str = "") -> Picture:
-    """Draw a matrix for each of `panels`, under its key."""
+def confusion_figure(panels: Mapping[str, Calls], prefix: str = "", *, lead: str = "") -> Picture:
+    """Draw a matrix for each of `panels`, under its key. `lead` opens the caption."""
     side_in = min(1.4 + 0.65 * len(next(iter(panels.values())).classes), 9)
     with chart((side_in + 0.6) * len(panels), side_in) as figure:
         for place, (title, calls) in enumerate(panels.items(), start=1):
             counts, called = _confusion(calls)
             names = [_short(name) for name in called]
             draw_matrix(figure.add_subplot(1, len(panels), place, title=title), counts, names[: len(counts)], names)
-        return as_picture(figure, "The calls on each true class, and their share of it.", f"{prefix}confusion")
+        return as_picture(figure, f"{lead}The calls on each true class, and their share of it.", f"{prefix}confusion")
 
 
 def class_curve(scores: ClassScores, index: int) -> Curve | None:

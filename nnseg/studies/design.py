@@ -229,6 +229,16 @@ class Design(Value):
         return "hulls" if self.hull else "renal" if self.renal else "brain" if self.brain else "detection"
 
     @property
+    def classes(self) -> Classes:
+        section = self.renal or self.brain
+        assert section
+        return section
+
+    @property
+    def seed(self) -> int:
+        return self.training.seed if self.training else 0
+
+    @property
     def rules(self) -> Protocol:
         rules = PROTOCOLS[self.protocol]
         return replace(rules, recipe="covhuseg") if self.hull and self.protocol == "paper" else rules

@@ -22,6 +22,8 @@ _SHOWN: Final = (
     *("confusion", "cohort[0-9]*_readers", "cohort[0-9]*_mcnemar", "cohort[0-9]*_kappa", "segmentation"),
     *("segmentation_subgroups", "paired_all_positives", "paired_found_by_both", "size_agreement", "radiomics"),
     *("radiomics-*", "failures", "dice_normal", "dice_noisy", "hull_increase", "splits"),
+    *("flaws", "leakage", "backbones", "threshold_filter", "backbone_features", "glyphs", "classifiers", "spiders"),
+    *("folds", "roc", "convergence", "activations", "class_metrics", "classes", "calibration", "temperature", "ssim"),
 )
 _BESIDE: Final = tuple(form.format(name) for name in _SHOWN for form in ("tables/{}.csv", "figures/{}.svg"))
 _OUTPUTS: Final = Outputs("study", ("report.html", *_BESIDE, *_KEPT, *_REMADE))
@@ -55,8 +57,12 @@ class StudyFolder:
     def processed(self, model: str) -> Path:
         return self.path / "processed" / model
 
+    @property
+    def all_scores(self) -> Path:
+        return self.path / "scores"
+
     def scores(self, model: str) -> Path:
-        return self.path / "scores" / model
+        return self.all_scores / model
 
     def comparison(self, name: str) -> Path:
         return self.path / "comparisons" / f"{name}.csv"

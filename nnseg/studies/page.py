@@ -74,9 +74,9 @@ def joined(items: Iterable[object]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def spanned(values: Sequence[float]) -> str:
+def spanned(values: Sequence[float], decimals: int = 0) -> str:
     """
     >>> spanned([1200, 1200]), spanned([300, 80.4])
     ('1,200', '80 to 300')
     """
-    return " to ".join(dict.fromkeys(f"{value:,.0f}" for value in (min(values), max(values))))
+    return " to ".join(dict.fromkeys(f"{value:,.{decimals}f}" for value in (min(values), max(values))))

@@ -59,6 +59,7 @@ def plan_study(
     planned = plan(
         data.dataset,
         folder.project,
+        task="segmentation",
         modality=data.modality or None,
         folds=training.folds,
         test_sites=data.test_sites,
@@ -68,6 +69,7 @@ def plan_study(
         options=design.reading,
         on_progress=on_progress,
     )
+    assert isinstance(planned.project, Project)
     PlanReceipt(inputs=inputs, failures=planned.failures, notes=planned.notes).save(path)
     return Planning(planned.project, planned.failures, planned.notes)
 

@@ -13,11 +13,11 @@ from nnseg.runtime.durations import parse_duration
 from nnseg.runtime.errors import NnsegError
 from nnseg.studies.design import Design, Training
 from nnseg.studies.outcome import Request
-from nnseg.tasks.segmentation.model_run import FinishedWeightsError
+from nnseg.tasks.model_run import FinishedWeightsError
 from nnseg.trainers.recipe import find_recipe
 from nnseg.workflows.train import Trained, train
 
-_TRAINING_SHARE: Final = 0.85  # Of a budget. The rest is kept for the test cohorts and the report.
+TRAINING_SHARE: Final = 0.85  # Of a budget. The rest is kept for the test cohorts and the report.
 _CONFIG_TITLES: Final = {"2d": "2D", "3d_fullres": "3D", "3d_lowres": "3D low-res", "3d_cascade_fullres": "3D cascade"}
 # Each network's title and family. Any other is a family of its own.
 _NETWORKS: Final = {
@@ -80,7 +80,7 @@ class Trainer:
             networks=training.networks,
             recipe=self.recipe,
             folds=folds,
-            budget_s=_TRAINING_SHARE * parse_duration(training.budget) if training.budget else None,
+            budget_s=TRAINING_SHARE * parse_duration(training.budget) if training.budget else None,
             steps=training.steps,
             seed=training.seed,
             as_planned=training.as_planned,

@@ -16,6 +16,10 @@ from nnseg.runtime.files import write_json
 from nnseg.runtime.tables import Row, write_csv
 
 SAVED_FILES: Final = ("cases.csv", "classification.csv", "classes.csv", "summary.json")
+SAVED_BESIDE: Final = (  # By the page.
+    *(f"tables/{name}.csv" for name in ("class_metrics", "classes", "confusion", "subgroups")),
+    *(f"figures/{name}.svg" for name in ("confusion", "roc", "calibration")),
+)
 EVERY_CASE: Final = (ALL, ALL)
 _FORMAT_VERSION: Final = 1
 

@@ -13,7 +13,7 @@ from nnseg.runtime.errors import Failure, NnsegError
 from nnseg.studies.detection.candidates import Candidate
 from nnseg.studies.enrolment import Enrolment
 from nnseg.studies.training import Trainer, model_title, network_family
-from nnseg.tasks.segmentation.concluding import TrainedModel
+from nnseg.tasks.concluding import TrainedModel
 from nnseg.tasks.segmentation.records import FoldRecord, ModelFolder
 from nnseg.workflows.predict import predict
 

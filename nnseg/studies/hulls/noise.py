@@ -1,20 +1,17 @@
 """The noisy copy of the test set."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from imagecodecs import png_encode
 from numpy.typing import NDArray
 
 from nnseg.datasets.case import Case, Found
-from nnseg.imaging.sources import VolumeFile
 from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.files import atomic_path
 from nnseg.runtime.hashing import hash_text
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress
+from nnseg.studies.copies import with_picture
 
 
 def add_noise(pixels: NDArray, std: float, random: np.random.Generator) -> NDArray:
@@ -32,10 +29,7 @@ def write_noisy(cases: Sequence[Case], folder: Path, *, std: float, seed: int, o
         if pixels.dtype not in (np.uint8, np.uint16) or pixels.shape[-1] not in (1, 3):
             raise NnsegError(f"{case.channels[0].path}: noise needs a grey or RGB picture of 8 or 16 bits. Export one.")
         random = np.random.default_rng([seed, int(hash_text(case.name), 16)])
-        path = folder / f"{case.name}.png"
-        with atomic_path(path) as partial:
-            partial.write_bytes(png_encode(np.ascontiguousarray(add_noise(pixels, std, random)), level=0))
-        return replace(case, channels=(VolumeFile(path),))
+        return with_picture(case, add_noise(pixels, std, random), folder)
 
     noisy, failures = run_cases(write, cases, stage="Adding noise", on_progress=on_progress)
     return Found(tuple(noisy), tuple(failures))

@@ -21,7 +21,7 @@ from nnseg.studies.hulls.scores import Cell, TestSet, score_pictures
 from nnseg.studies.hulls.splits import Draw, draw_splits
 from nnseg.studies.planning import plan_study
 from nnseg.studies.training import Trainer
-from nnseg.tasks.segmentation.concluding import TrainedModel
+from nnseg.tasks.concluding import TrainedModel
 from nnseg.workflows.predict import predict
 
 logger = logging.getLogger(__name__)

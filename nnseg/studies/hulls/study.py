@@ -20,7 +20,7 @@ def prepare(request: Request) -> Prepared:
 
     def run() -> Report:
         findings = run_splits(trainer, hull, draw, enrolment.failures)
-        save_scores(request.folder.path / "scores", findings)
+        save_scores(request.folder.all_scores, findings)
         return report_of(findings)
 
     return Prepared(enrolment.references.found, list(_intentions(trainer, hull, draw)), run)
