@@ -33,8 +33,8 @@ def lay_out(dataset: Path, root: Path, channel: str) -> None:
 
 
 def planning_command(processes: int) -> list[object]:
-    program = Path(sys.executable).with_name("nnUNetv2_plan_and_preprocess")
-    return [program, "-d", 1, "-c", "3d_fullres", "-np", processes, "-npfp", processes, "--clean"]
+    module = "nnunetv2.experiment_planning.plan_and_preprocess_entrypoints"
+    return [sys.executable, "-m", module, "-d", 1, "-c", "3d_fullres", "-np", processes, "-npfp", processes, "--clean"]
 
 
 def started_trainer(root: Path, device: str):

@@ -2,20 +2,29 @@
 
 python -m benchmarks.training WORK step [DEVICE]
 python -m benchmarks.training WORK preparing
+python -m benchmarks.training WORK waiting [DATA [STEPS]]
 python -m benchmarks.training WORK dice hippocampus|lung_nodules|small_targets|pet_like [OPTIONS OF nnseg train]
 """
 
 import itertools
+import os
 import shutil
 import statistics
 import sys
 import time
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from benchmarks import hard_sets, nnunet_peer
 from benchmarks.measuring import DATA, NNSEG, run_measured
-from nnseg.runtime.parallel import core_count
+from nnseg.runtime.parallel import core_count, map_ahead
 
+SYNTHETIC = {
+    "small_targets": hard_sets.write_small_targets,
+    "few_small_targets": partial(hard_sets.write_small_targets, count=6),
+    "pet_like": hard_sets.write_pet_like,
+}
 PREPARING = """
 import sys
 from nnseg.cli.app import run
@@ -35,7 +44,7 @@ def dataset(work: Path, name: str) -> Path:
     if name in public:
         return public[name]
     folder = work / name / "data"
-    return folder if folder.exists() else getattr(hard_sets, f"write_{name}")(folder)
+    return folder if folder.exists() else SYNTHETIC[name](folder)
 
 
 def planned(work: Path, name: str) -> Path:
@@ -52,8 +61,8 @@ def nnunet_root(work: Path, name: str) -> Path:
     return root
 
 
-def dice(work: Path, name: str, *options: str) -> None:
-    """Time the whole command on fold 0, with nothing cached."""
+def dice(work: Path, name: str, *options: str) -> tuple[float, float]:
+    """Time the whole command on fold 0, with nothing cached. Return its seconds, and the Dice of its last model."""
     from nnseg.tasks.segmentation.records import ModelFolder
     from nnseg.tasks.segmentation.validation import mean_dice
 
@@ -67,6 +76,40 @@ def dice(work: Path, name: str, *options: str) -> None:
             f"{name}, {folder.path.name}: Dice {mean_dice(scores):.4f} on {sum(map(bool, scores.values()))} cases, "
             f"{record.standing.step} steps, {cost}"
         )
+    return cost.seconds, mean_dice(scores)
+
+
+def waiting(work: Path, name: str = "small_targets", steps: str = "300") -> None:
+    """The share of training that goes to waiting for patches: with the cache in memory, and with all of it on disk."""
+    from nnseg.trainers import loop
+    from nnseg.workflows.train import train
+
+    project = shutil.copytree(planned(work, name), work / name / f"waiting{time.time_ns()}")
+    for is_on_disk in (False, True):
+        waits, steps_s = [], []
+        with mock.patch.object(loop, "map_ahead", partial(_timed_batches, project, is_on_disk, waits, steps_s)):
+            train(project, folds=["all"], steps=int(steps), overwrite=True, seed=int(is_on_disk))
+        share = sum(waits[5:]) / (sum(waits[5:]) + sum(steps_s[5:]))
+        print(f"{name}, {'on disk' if is_on_disk else 'in memory'}: {share:.1%} of {statistics.median(steps_s):.3f} s")
+
+
+def _timed_batches(project, is_on_disk, waits, steps_s, read, steps):
+    """Before each batch is read from disk, the system is told to forget every cached page of the scans."""
+    files = [path.open("rb") for path in (project / "cache").rglob("*.npy")] if is_on_disk else []
+    for file in files:
+        os.fsync(file.fileno())
+
+    def read_cold(step):
+        for file in files:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return read(step)
+
+    asked = time.perf_counter()
+    for batch in map_ahead(read_cold, steps):
+        waits.append(time.perf_counter() - asked)
+        yield batch
+        steps_s.append(time.perf_counter() - asked - waits[-1])
+        asked = time.perf_counter()
 
 
 def preparing(work: Path) -> None:
@@ -85,7 +128,7 @@ def step(work: Path, device: str = "cpu") -> None:
 
     from nnseg.workflows.train import train
 
-    name, count = "hippocampus" if DATA.exists() else "small_targets", 7 if device == "cpu" else 50
+    name, count = "hippocampus" if DATA.exists() else "few_small_targets", 7 if device == "cpu" else 50
     root, stamps = nnunet_root(work, name), []
     if not (root / "preprocessed").exists():
         run_measured(nnunet_peer.planning_command(core_count()), nnunet_peer.environment(root))
@@ -107,4 +150,6 @@ def step(work: Path, device: str = "cpu") -> None:
 
 
 if __name__ == "__main__":
-    {"dice": dice, "preparing": preparing, "step": step}[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])
+    {"dice": dice, "preparing": preparing, "step": step, "waiting": waiting}[sys.argv[2]](
+        Path(sys.argv[1]), *sys.argv[3:]
+    )
