@@ -23,6 +23,7 @@ from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, require_inputs_spared
 from nnseg.runtime.kernels import expect_cases
 from nnseg.runtime.limits import require_labels_within_limit
+from nnseg.runtime.outputs import supersede
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.stored import describe_invalid
@@ -49,6 +50,10 @@ class _Job:
     name: str
     source: MaskSource
     target: Path
+
+    def row(self, status: str, output: Path) -> dict[str, object]:
+        file, source = self.target.relative_to(output).as_posix(), self.source.path
+        return {"case": self.name, "status": status, "file": file, "source": str(source.parent.resolve() / source.name)}
 
 
 def postprocess(
@@ -91,8 +96,11 @@ def postprocess(
     expect_cases(len(jobs))
     with exclusive_folder(output):
         _clear_earlier_run(output, masks, jobs)
-        results, failures = run_cases(lambda job: _run(job, chosen), jobs, stage="Masks", on_progress=on_progress)
         units = Units(in_pixels=any(is_picture(job.target) for job in jobs))
+        # Listed before they are written, so that the run after a killed one knows them for ours.
+        unfinished = [job.row("unfinished", output) for job in jobs]
+        write_csv(output / CHANGES_NAME, unfinished, units.columns(_COLUMNS))
+        results, failures = run_cases(lambda job: _run(job, chosen), jobs, stage="Masks", on_progress=on_progress)
         result = Postprocessed(chosen, dict(results), (*found.failures, *failures), output / CHANGES_NAME, units)
         StepsFile(**dict(chosen)).save(output / APPLIED_NAME)
         _write_table(result, jobs, output)
@@ -141,12 +149,14 @@ def _clear_earlier_run(output: Path, masks: Path, jobs: list[_Job]) -> None:
     table = output / CHANGES_NAME
     earlier = read_table(table, needed=["case", "file", "source"]).rows if table.exists() else ()
     kept = {path.resolve() for job in jobs for path in job.source.files}
+    listed = {output / row["file"] for row in earlier}
+    supersede(output, {job.target for job in jobs} - listed, because="no earlier run of postprocess lists them")
     stale, others = {job.target for job in jobs}, set[Path]()
     for row in earlier:
         path = output / row.get("file", "")
         if known_ending(path) and path.is_file() and path.resolve().is_relative_to(output.resolve()):
             (stale if Path(row["source"]).is_relative_to(masks.resolve()) else others).add(path)
-    for path in (table, output / APPLIED_NAME, *stale):
+    for path in (*stale, output / APPLIED_NAME):
         if path.is_file() and path.resolve() not in kept:
             path.unlink()
     if others := others - stale:
@@ -155,12 +165,8 @@ def _clear_earlier_run(output: Path, masks: Path, jobs: list[_Job]) -> None:
 
 
 def _write_table(result: Postprocessed, jobs: list[_Job], output: Path) -> None:
-    rows: list[dict[str, object]] = [
-        {"case": job.name, "status": "ok", **result.units.row(asdict(result.changes[job.name]))}
-        | {
-            "file": job.target.relative_to(output).as_posix(),
-            "source": str(job.source.path.parent.resolve() / job.source.path.name),
-        }
+    rows = [
+        job.row("ok", output) | result.units.row(asdict(result.changes[job.name]))
         for job in jobs
         if job.name in result.changes
     ]

@@ -50,6 +50,14 @@ def test_a_mask_keeps_its_name_grid_and_label_numbers(tmp_path, masks, name):
     np.testing.assert_array_equal(written.labels, LAYOUTS[21].apply(rod(20).astype(int) * 850))
 
 
+def test_masks_that_no_earlier_run_wrote_are_set_aside_and_not_replaced(tmp_path):
+    write_mask(as_mask(rod(9)), tmp_path / "references" / "a.nii.gz")
+    before = (tmp_path / "references" / "a.nii.gz").read_bytes()
+    for _ in range(2):
+        postprocess("masks", "references", min_volume_mm3=10)
+    assert [path.read_bytes() for path in (tmp_path / "references" / "superseded").iterdir()] == [before]
+
+
 def test_both_nifti_forms_are_kept(tmp_path, masks):
     image = nibabel.Nifti1Image(rod(5).astype(np.float32), np.diag([-2, 2, 3, 1]))
     image.set_qform(image.affine + np.pad(np.ones((3, 1)), ((0, 1), (3, 0))), code="scanner")
