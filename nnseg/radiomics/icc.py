@@ -4,6 +4,7 @@ The forms and intervals are McGraw and Wong's (Psychological Methods 1996, 1:30)
 """
 
 import re
+import warnings
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -76,7 +77,9 @@ def _ask_pingouin(ratings: NDArray, form: str) -> NDArray:
     pingouin.options.clear()  # They round the intervals to two decimals.
     pingouin.options["round"] = None
     try:
-        with np.errstate(divide="ignore", invalid="ignore"):
+        # pingouin 0.7 calls pandas in a way that pandas 3 warns of.
+        with np.errstate(divide="ignore", invalid="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
             found = pingouin.intraclass_corr(table, "case", "rater", "value").set_index("Type").loc[form]
     finally:
         pingouin.options.update(options)

@@ -16,6 +16,7 @@ class Lattice:
     places: NDArray[np.int64]  # Of the region's voxels in `ranks`, rising.
     levels: Levels
     shape: tuple[int, ...]
+    sides: tuple[int, ...]  # Of the region's box, which is `shape` without the border.
     flat_axis: int | None  # For 2D extraction, the axis that no step crosses.
 
     @classmethod
@@ -25,7 +26,7 @@ class Lattice:
         places = np.flatnonzero(padded)
         ranks = np.zeros(padded.size, np.uint16)
         ranks[places] = levels.ranks
-        return cls(ranks, places, levels, padded.shape, flat_axis)
+        return cls(ranks, places, levels, padded.shape, inside.shape, flat_axis)
 
     def directions(self, distances: tuple[int, ...] = (1,)) -> NDArray[np.int64]:
         """Return one of each two opposite directions: 13 in 3D and 4 in 2D, at distance 1."""

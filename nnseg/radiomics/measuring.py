@@ -45,7 +45,7 @@ class Measurement:
 class Protocol:
     parameters: Parameters
     perturb_mm: float | None  # None for no perturbed copies, and 0 for one pixel.
-    lesion_sizes: Callable[[Mask], Mapping[str, float]]
+    lesion_sizes: Callable[[Mask], tuple[float, float, float]]  # The largest one's length, width and height.
     slice_axis: Callable[[Grid], int]
 
 
@@ -69,7 +69,7 @@ def measure_case(case: Outlined, protocol: Protocol) -> Measured:
     if image.grid.is_picture:
         result.notes.append("Pictures have no spacing, so shape features are in pixels, of a slab one pixel thick.")
     numbers: dict[str, int] = {}
-    slice_mm = image.grid.spacing_mm[protocol.slice_axis(image.grid)]
+    slice_mm = np.nan if image.grid.is_picture else image.grid.spacing_mm[protocol.slice_axis(image.grid)]
 
     def measure(masks: str, label: int, region: Region) -> Measurement:
         features, sizes = measure_region(scans, region, protocol.parameters), _sizes(region, image.grid, protocol)
@@ -102,11 +102,13 @@ def set_names(name: str, *, is_perturbed: bool) -> list[str]:
 
 
 def _sizes(region: Region, grid: Grid, protocol: Protocol) -> dict[str, float]:
-    sizes = protocol.lesion_sizes(Mask(np.ascontiguousarray(region.inside, np.uint8), grid.cropped(region.box)))
+    mask = Mask(np.ascontiguousarray(region.inside, np.uint8), grid.cropped(region.box))
+    length, width, height = protocol.lesion_sizes(mask)
     count = int(np.count_nonzero(region.inside))
     if grid.is_picture:
-        return {"Width (pixels)": region.box.shape[2], "Height (pixels)": region.box.shape[1], "Area (pixels)": count}
-    return {**sizes, "Volume (mm³)": count * grid.voxel_volume_mm3}
+        return {"Width (pixels)": width, "Height (pixels)": height, "Area (pixels)": count}
+    sides = {"Length (mm)": length, "Width (mm)": width, "Height (mm)": height}
+    return sides | {"Volume (mm³)": count * grid.voxel_volume_mm3}
 
 
 def _read_mask(entry: Case, onto: Grid, settings: Settings) -> Mask:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nnseg.radiomics.icc import FEWEST_CASES, intraclass_correlation
+from nnseg.radiomics.icc import FEWEST_CASES, Icc, intraclass_correlation
 from nnseg.radiomics.measuring import Measurement
 
 # Koo and Li, Journal of Chiropractic Medicine 2016, 15:155.
@@ -52,17 +52,20 @@ class Ratings:
     label: int
     names: tuple[str, ...]
     values: NDArray
-    slice_mm: NDArray
+    slice_mm: NDArray  # NaN for a picture.
+    _by_form: dict[str, Icc] = field(default_factory=dict, init=False)
 
     def icc(self, form: str) -> list[FeatureIcc]:
-        columns = (each.tolist() for each in intraclass_correlation(self.values, form))
+        if form not in self._by_form:
+            self._by_form[form] = intraclass_correlation(self.values, form)
+        columns = (each.tolist() for each in self._by_form[form])
         return [
             FeatureIcc(feature=name, label=self.label, form=form, n=n, icc=icc, ci_low=low, ci_high=high)
             for name, n, icc, low, high in zip(self.names, *columns, strict=True)
         ]
 
     def of_cases(self, chosen: NDArray[np.bool_]) -> "Ratings":
-        return replace(self, values=self.values[:, chosen], slice_mm=self.slice_mm[chosen])
+        return self if chosen.all() else replace(self, values=self.values[:, chosen], slice_mm=self.slice_mm[chosen])
 
     def of_sets(self, positions: Sequence[int]) -> "Ratings":
         return replace(self, values=self.values[:, :, list(positions)])

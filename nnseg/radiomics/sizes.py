@@ -67,6 +67,8 @@ def gldm_features(lattice: Lattice, dependent: NDArray) -> Values:
 
 
 def _meets_twice(lattice: Lattice, direction: NDArray) -> bool:
+    if direction[np.equal(lattice.sides, 1)].any():  # It leaves the one slice, as most do in a picture.
+        return False
     voxels = np.array(np.unravel_index(lattice.places, lattice.shape))
     axis = np.flatnonzero(direction)[0]
     lines = voxels - direction[:, None] * voxels[axis]  # Slid along the direction, to where that axis is 0.

@@ -27,6 +27,7 @@ from nnseg.reports.page import Section, write_page
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder, require_inputs_spared, write_json
 from nnseg.runtime.kernels import expect_cases
+from nnseg.runtime.outputs import supersede
 from nnseg.runtime.parallel import run_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.tables import Row, write_csv
@@ -96,9 +97,9 @@ def radiomics(
         protocol = Protocol(parameters=parameters, perturb_mm=perturb_mm, lesion_sizes=_sizes, slice_axis=slice_axis)
         measurements, result = _measure(matching, protocol, on_progress)
         _remove_earlier_results(output, name)
-        _write_features(output, result)
         if not is_repeat:
             write_json(output / _PARAMETERS, parameters.as_file())
+        _write_features(output, result)
         names = [each for set_name in sets for each in set_names(set_name, is_perturbed=perturb_mm is not None)]
         if len(names) < 2 or not measurements:
             return result
@@ -157,9 +158,9 @@ def _is_repeat(options: FeatureOptions, output: Path, parameters: Parameters) ->
     return is_own and FeatureOptions(params=own).parameters().as_file() == parameters.as_file()
 
 
-def _sizes(mask: Mask) -> dict[str, float]:
+def _sizes(mask: Mask) -> tuple[float, float, float]:
     largest = measure_lesions(mask)[0]
-    return {"Length (mm)": largest.length_mm, "Width (mm)": largest.width_mm, "Height (mm)": largest.height_mm}
+    return largest.length_mm, largest.width_mm, largest.height_mm
 
 
 def _measure(matching: Matching, protocol: Protocol, on_progress: OnProgress) -> tuple[list[Measurement], Radiomics]:
@@ -217,8 +218,8 @@ def _general_notes(matching: Matching, measurements: Sequence[Measurement], para
 
 def _remove_earlier_results(output: Path, name: str) -> None:
     """This run may write less than the last. Files that other commands also write go only if that run made them."""
-    stale = []
-    if (output / "features.csv").exists():
+    stale = [output / "features.csv"]  # First to go and last to come, so that it never stands with another's settings.
+    if (output / _PARAMETERS).exists():
         stale += [output / "failures.csv"]
     if (output / "icc.csv").exists():
         beside = (path for folder in ("tables", "figures") for path in (output / folder).glob("*"))
@@ -229,10 +230,10 @@ def _remove_earlier_results(output: Path, name: str) -> None:
 
 
 def _write_features(output: Path, result: Radiomics) -> None:
-    columns = dict.fromkeys(column for row in result.features for column in row if column != "undefined")
-    write_csv(output / "features.csv", result.features, ["case", "masks", "label", *columns, "undefined"])
     if result.failures:
         write_csv(output / "failures.csv", map(asdict, result.failures))
+    columns = dict.fromkeys(column for row in result.features for column in row if column != "undefined")
+    write_csv(output / "features.csv", result.features, ["case", "masks", "label", *columns, "undefined"])
 
 
 def _settings(engine: str, protocol: Protocol, reading: ReadOptions) -> dict[str, object]:
@@ -246,6 +247,7 @@ def _settings(engine: str, protocol: Protocol, reading: ReadOptions) -> dict[str
 
 def _reported(result: Radiomics, found: "Reproducibility", settings: Mapping[str, object], output: Path) -> Radiomics:
     sections, report = tuple(found.sections(settings, result.notes, result.failures)), output / "report.html"
+    supersede(output, [report], because="radiomics did not write it")
     write_csv(output / "icc.csv", found.rows, _ICC_COLUMNS)
     write_csv(output / "stable_features.csv", found.stable_rows, _ICC_COLUMNS)
     write_page(report, "Reproducibility of radiomic features", sections)

@@ -14,6 +14,7 @@ def test_shrout_and_fleiss_example(form):
     assert intraclass_correlation(JUDGED, form_named(form)).value == pytest.approx(PUBLISHED[form], abs=0.005)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pingouin")
 @pytest.mark.parametrize(("seed", "cases", "raters", "scale"), [(0, 8, 2, 1e-6), (1, 40, 3, 1.0), (2, 15, 5, 1e9)])
 def test_every_form_and_interval_is_pingouins_unrounded_at_any_scale(seed, cases, raters, scale):
     pingouin, pd = pytest.importorskip("pingouin"), pytest.importorskip("pandas")
@@ -33,6 +34,7 @@ def test_every_form_and_interval_is_pingouins_unrounded_at_any_scale(seed, cases
         assert found == pytest.approx([expected.ICC[form], *expected.CI95[form]], rel=1e-7, abs=1e-9)
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("form", FORMS)
 def test_equal_masks_agree_perfectly_and_a_constant_has_no_icc(form):
     varied = np.repeat([[0.1], [0.7], [0.3], [1.9]], 3, axis=1)
@@ -43,6 +45,7 @@ def test_equal_masks_agree_perfectly_and_a_constant_has_no_icc(form):
     np.testing.assert_array_equal(found[1:], [[1, np.nan, np.nan, np.nan, np.nan]] * 3)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_constant_offset_spoils_agreement_but_not_consistency():
     values = np.arange(5.0)[None, :, None] + [0, 2]
     agreement = intraclass_correlation(values, "ICC(A,1)")

@@ -18,6 +18,7 @@ from nnseg.radiomics.icc import intraclass_correlation
 from nnseg.radiomics.options import FeatureOptions
 from nnseg.reports.page import Table
 from nnseg.workflows.radiomics import radiomics
+from tests.imaging.formats.test_picture import saved
 from tests.radiomics.makers import lesion
 
 CASES = [f"c{number}" for number in range(6)]
@@ -179,6 +180,24 @@ def test_one_set_is_compared_with_its_perturbed_copies(cohort):
     settings = next(block for block in result.sections[-1].blocks if isinstance(block, Table))
     assert {"Setting": "Perturbed by", "Value": "one pixel"} in settings.rows
     assert "<b>" not in result.report.read_text()
+
+
+def test_pictures_are_measured_in_pixels_by_their_largest_object(tmp_path):
+    for number in range(4):
+        pixels = np.random.default_rng(number).integers(0, 256, (40, 50, 3), np.uint8)
+        labels = np.zeros((40, 50), np.uint8)
+        labels[5 : 15 + number, 5 : 25 + 2 * number] = 255
+        saved(tmp_path / "images" / f"{number}.png", pixels)
+        saved(tmp_path / "a" / f"{number}.png", labels)
+        labels[38, 48] = 255
+        saved(tmp_path / "b" / f"{number}.png", labels)
+    result = radiomics(tmp_path / "images", [tmp_path / "a", tmp_path / "b"], tmp_path / "out")
+    last = result.features[-2]
+    assert last["original_shape_VoxelVolume"] == 13 * 26
+    assert last["channel2-original_firstorder_Mean"] == pytest.approx(pixels[5:18, 5:31, 2].mean())
+    apart = rows(tmp_path / "out" / "tables" / "radiomics-size-agreement.csv")
+    expected = {"Width (pixels)": 0, "Height (pixels)": 0, "Area (pixels)": 1}
+    assert {row["Measure"]: float(row["Mean difference"]) for row in apart} == expected
 
 
 def test_a_rerun_removes_only_its_own_stale_results(cohort):
