@@ -28,7 +28,7 @@ class Confusion:
 
     @classmethod
     def of(cls, truth: ArrayLike, calls: ArrayLike) -> Self:
-        return cls(*(int(cell.sum()) for cell in _cells(truth, calls)))
+        return cls(*(int(np.count_nonzero(cell)) for cell in _cells(truth, calls)))
 
     @property
     def positives(self) -> int:

@@ -72,6 +72,15 @@ def passes_cut(volume_mm3: NDArray | float, min_volume_mm3: float | None) -> NDA
     return np.greater(volume_mm3, (min_volume_mm3 or 0) * (1 - VOLUME_TOLERANCE))
 
 
+def spell_volume(volume_mm3: float) -> str:
+    """Round a volume for a sentence. Files keep every digit.
+
+    >>> [spell_volume(each) for each in (0.12345, 203.0, 342.99998, 1250.5123, 123456.78)]
+    ['0.1235 mm³', '203 mm³', '343 mm³', '1,251 mm³', '123,457 mm³']
+    """
+    return f"{volume_mm3:,{'.0f' if volume_mm3 >= 1000 else '.4g'}} mm³"
+
+
 def _centres_mm(found: Components, grid: Grid) -> NDArray[np.float64]:
     slices, rows, starts, stops = found.runs.T
     weights = (stops - starts).astype(float)

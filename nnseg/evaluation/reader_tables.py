@@ -115,14 +115,16 @@ def _find_readers(table: Table, truths: Calls, *, but: set[str | None]) -> tuple
     readers, caveats = [], []
     for column in (column for column in table.columns if column not in but):
         texts = table.texts(column)
+        distinct = list(dict.fromkeys(texts))
         try:
-            if any(call is not None for call in parse_yes_no(texts)):
+            if any(call is not None for call in parse_yes_no(distinct)):
                 readers.append(column)
         except CellError as error:
             if _is_mostly_yes_no(texts):
-                place = f"{table.place(error.index)}, column '{column}': '{texts[error.index]}'"
+                index = texts.index(distinct[error.index])
+                place = f"{table.place(index)}, column '{column}': '{texts[index]}'"
                 # Counts such as 0, 1, 2 are no calls. A stray word, or a row of totals, would drop a true reader.
-                if not texts[error.index].isdecimal() or truths[error.index] is None:
+                if not texts[index].isdecimal() or truths[index] is None:
                     raise NnsegError(f"{place} {error} If this is no reader, name them with --readers.") from None
                 caveats.append(f"{place} is neither yes nor no, so this column is not taken as a reader.")
     return readers, caveats

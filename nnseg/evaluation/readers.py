@@ -38,10 +38,13 @@ def compare_readers(readings: Readings, interval: ProportionMethod = "wilson") -
     truth = np.array(readings.truth, dtype=float)  # None becomes NaN.
     calls = {reader: np.array(column, dtype=float) for reader, column in readings.calls.items()}
     pairs = list(itertools.combinations(calls, 2))
+    right = {reader: column == truth for reader, column in calls.items()}
+    wrong = {reader: column == 1 - truth for reader, column in calls.items()}
     tests: list[Row] = []
     for on, chosen in {"accuracy": ~np.isnan(truth), "sensitivity": truth == 1, "specificity": truth == 0}.items():
         family = [
-            {"first": first, "second": second, "on": on, **_mcnemar_row(truth, calls[first], calls[second], chosen)}
+            {"first": first, "second": second, "on": on}
+            | _mcnemar_row(right[first] & chosen, wrong[first] & chosen, right[second], wrong[second])
             for first, second in pairs
         ]
         tests += with_holm(family)
@@ -83,7 +86,8 @@ def with_holm(family: Sequence[Row]) -> list[Row]:
 
 def cohen_kappa(first: ArrayLike, second: ArrayLike) -> Estimate:
     """Return kappa with the large-sample interval of Fleiss, Cohen and Everitt (1969), kept within -1 and 1."""
-    counts = np.bincount(2 * np.asarray(first, dtype=int) + np.asarray(second, dtype=int), minlength=4).reshape(2, 2)
+    found = Confusion.of(first, second)
+    counts = np.array([[found.true_negatives, found.false_positives], [found.false_negatives, found.true_positives]])
     total = int(counts.sum())
     if total in counts.diagonal():  # No cases, or one answer only: chance explains everything.
         return Estimate()
@@ -123,11 +127,12 @@ def _reader_row(truth: NDArray, calls: NDArray, interval: ProportionMethod) -> R
     return row
 
 
-def _mcnemar_row(truth: NDArray, first: NDArray, second: NDArray, chosen: NDArray) -> Row:
-    shared = chosen & ~np.isnan(first + second)
-    first_right, second_right = (calls[shared] == truth[shared] for calls in (first, second))
-    only_first, only_second = int((first_right & ~second_right).sum()), int((~first_right & second_right).sum())
-    total = int(shared.sum())
+def _mcnemar_row(first_right: NDArray, first_wrong: NDArray, second_right: NDArray, second_wrong: NDArray) -> dict:
+    """A blank is neither right nor wrong."""
+    shared = (first_right | first_wrong) & (second_right | second_wrong)
+    only_first, only_second, total = (
+        int(np.count_nonzero(cases)) for cases in (first_right & second_wrong, first_wrong & second_right, shared)
+    )
     return {
         "n": total,
         "only_first_right": only_first,

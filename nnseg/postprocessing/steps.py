@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
-from nnseg.evaluation.lesions import Per, passes_cut
+from nnseg.evaluation.lesions import Per, passes_cut, spell_volume
 from nnseg.imaging.components import Components, find_components
 from nnseg.imaging.grid import Grid, bounding_box
 from nnseg.imaging.image import Mask
@@ -91,7 +91,7 @@ class Steps(Value):
         phrases = []
         if self.min_volume_mm3:
             what = "remove each lesion" if self.per == "lesion" else "empty each mask whose total volume is"
-            phrases.append(f"{what} below {self.min_volume_mm3:,.8g} mm³")
+            phrases.append(f"{what} below {spell_volume(self.min_volume_mm3)}")
         for labels, together in _largest_passes(self.keep_largest):
             phrases.append(f"keep the largest component of {_named(labels, together)}")
         if self.fill_holes:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from nnseg.evaluation.lesions import Per, passes_cut
+from nnseg.evaluation.lesions import Per, passes_cut, spell_volume
 from nnseg.imaging.units import MILLIMETRES, Units
 from nnseg.postprocessing.choosing import Choice, choose_by_dice
 from nnseg.postprocessing.cut import youden_cut_mm3
@@ -97,7 +97,7 @@ def _choose_cut(trials: Sequence[Trial]) -> tuple[float | None, str]:
     if not cut_mm3:
         return 0.0, f"Volume filter: not kept, so the cut is 0. No cut raises Youden's J above {before.youden_j:.3f}."
     return cut_mm3, (
-        f"Volume filter: kept, with a cut of {cut_mm3:,.8g} mm³. Youden's J rises from {before.youden_j:.3f} to "
+        f"Volume filter: kept, with a cut of {spell_volume(cut_mm3)}. Youden's J rises from {before.youden_j:.3f} to "
         f"{after.youden_j:.3f}; sensitivity goes from {before.sensitivity:.1%} to {after.sensitivity:.1%}, and "
         f"specificity from {before.specificity:.1%} to {after.specificity:.1%}."
     )

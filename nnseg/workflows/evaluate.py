@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from nnseg.datasets.case import Found
 from nnseg.datasets.choosing import chosen_names
@@ -25,7 +25,6 @@ from nnseg.evaluation.summary import Summary, summarise
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.postprocessing.steps import Steps
 from nnseg.postprocessing.storing import read_steps
-from nnseg.reports import classes as class_page
 from nnseg.reports import evaluation as page
 from nnseg.reports.evaluation_cases import draw_worst_cases
 from nnseg.reports.page import Picture, Section, write_page
@@ -33,12 +32,14 @@ from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder
 from nnseg.runtime.outputs import Outputs
 from nnseg.runtime.progress import OnProgress, ignore_progress
-from nnseg.workflows.evaluate_classes import ClassEvaluation, evaluate_classes
 from nnseg.workflows.scoring import checked_regions, score_pairs
+
+if TYPE_CHECKING:
+    from nnseg.workflows.evaluate_classes import ClassEvaluation
 
 logger = logging.getLogger(__name__)
 
-_WRITTEN: Final = ("report.html", *SAVED_FILES, *page.SAVED_BESIDE, *of_classes.SAVED_FILES, *class_page.SAVED_BESIDE)
+_WRITTEN: Final = ("report.html", *SAVED_FILES, *page.SAVED_BESIDE, *of_classes.SAVED_FILES, *of_classes.SAVED_BESIDE)
 _OUTPUTS: Final = Outputs("evaluate", tuple(dict.fromkeys(_WRITTEN)))
 
 
@@ -94,7 +95,7 @@ def evaluate(
     metrics: Metrics = DEFAULT_METRICS,
     options: ReadOptions = DEFAULT_READING,
     on_progress: OnProgress = ignore_progress,
-) -> Evaluation | ClassEvaluation:
+) -> "Evaluation | ClassEvaluation":
     """Score masks or classes, and write the tables, `summary.json` and `report.html` to `output`.
 
     Parameters
@@ -123,6 +124,8 @@ def evaluate(
     inputs = [Path(path) for path in (references, table, images, steps) if isinstance(path, str | Path)]
     title = f"Evaluation of {predictions.resolve().name} against {references.resolve().name}"
     if called := find_predictions(predictions):
+        from nnseg.workflows.evaluate_classes import evaluate_classes  # It brings matplotlib, which is slow to import.
+
         _refuse(called, "classes", {"images": images, "steps": steps, "region": regions, "ignore-label": ignore_label})
         classified = evaluate_classes(
             called,
@@ -197,10 +200,10 @@ def _refuse(predictions: Path, kind: str, options: Mapping[str, object]) -> None
 
 
 def _written(
-    score: Callable[[], Evaluation | ClassEvaluation], output: Path, title: str, inputs: Sequence[Path]
-) -> Evaluation | ClassEvaluation:
+    score: Callable[[], "Evaluation | ClassEvaluation"], output: Path, title: str, inputs: Sequence[Path]
+) -> "Evaluation | ClassEvaluation":
     _OUTPUTS.require_free(output, inputs)
-    with exclusive_folder(output, output / "tables", output / "figures"):
+    with exclusive_folder(output):
         _OUTPUTS.clear(output)
         evaluation = score()
         if evaluation.summary:
