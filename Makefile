@@ -1,8 +1,8 @@
-# Each target sets up its own virtual environment in .venv. Choose the interpreter with `make PYTHON=python3.12 ...`.
+# Each target but gpu sets up its own virtual environment in .venv. Choose the interpreter with `make PYTHON=python3.12 ...`.
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check
+.PHONY: demo test check bench gpu
 
 demo: .venv/installed
 	$(BIN)/nnseg demo -o demo
@@ -16,6 +16,14 @@ check: .venv/installed-for-tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# For a part, as in: make bench BENCH='evaluate --sizes small large'
+bench: .venv/installed-for-bench
+	$(BIN)/python -m benchmarks $(BENCH)
+
+# A GPU machine often has no network, so this installs nothing. It uses .venv if there is one, and else PYTHON.
+gpu:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu $(GPU)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -28,3 +36,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable '.[test]' setuptools wheel
 	$(BIN)/python -m pip install --quiet --no-build-isolation 'pyradiomics==3.0.1; python_version < "3.12"'
 	touch $@ .venv/installed
+
+.venv/installed-for-bench: .venv/installed-for-tests
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	touch $@

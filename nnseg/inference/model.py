@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 _BATCH_VOXELS: Final = {"cpu": 2**18, "mps": 2**21, "cuda": 2**22}
 # At the finest stage: the skip, the upsampled map, their join, and a convolution's output.
 _LIVE_FEATURE_MAPS: Final = 5
+# On a GPU nnU-Net runs these in float16, which is as fast as bfloat16 and has three more bits to settle near ties.
+_NNUNETS: Final = ("unet", "resenc")
 
 
 class Model:
@@ -74,7 +76,9 @@ class Model:
 
     @classmethod
     def of(cls, stored: StoredModel, compute: Compute) -> Self:
-        parts = (cls.of(part, compute) if part else None for part in (stored.first_stage, stored.partner))
+        parts = [cls.of(part, compute) if part else None for part in (stored.first_stage, stored.partner)]
+        if compute.device.type == "cuda" and compute.dtype == torch.bfloat16 and stored.card.network in _NNUNETS:
+            compute = replace(compute, dtype=torch.float16)
         return cls(stored.card, stored.build_networks(), compute, *parts)
 
     def predict(

@@ -39,6 +39,17 @@ def test_all_48_axis_layouts_give_one_mask(settings):
         np.testing.assert_array_equal(mask.labels, order.apply(expected))
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize(("axes", "mirror_axes"), [(3, (0, 2)), (2, ())])
+def test_a_device_in_its_default_precision_gives_the_cpus_float32_result(device, axes, mirror_axes, tmp_path):
+    save_model(tmp_path, small_card(axes=axes, mirror_axes=mirror_axes), folds=(0, 1))
+    exact, fast = Model.load(tmp_path, device="cpu", precision="fp32"), Model.load(tmp_path, device=device)
+    least, most_apart = (0.995, 0.002) if device == "cuda" else (0.97, 0.01)
+    assert agreement(exact.predict(body_scan()).labels, fast.predict(body_scan()).labels) > least
+    chances = [model.predict_probabilities(body_scan()).voxels for model in (exact, fast)]
+    assert np.abs(np.subtract(*chances)).mean() < most_apart
+
+
 def test_masks_carry_the_users_label_numbers():
     mask = model_of(small_card(labels=(205, 70_000))).predict(body_scan())
     assert np.unique(mask.labels).tolist() == [0, 205, 70_000]
