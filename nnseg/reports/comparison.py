@@ -116,8 +116,8 @@ def reading_caveats(readings: Readings) -> Iterator[str]:
 def describe_reader_methods(interval: ProportionMethod) -> str:
     proportions = "Wilson's" if interval == "wilson" else "Clopper and Pearson's exact"
     return (
-        f"In the comparison of calls, proportions have {proportions} 95% intervals. Each pair was compared by the exact, "
-        "two-sided McNemar test on all cases (accuracy), on the positives (sensitivity) and on the negatives "
+        f"In the comparison of calls, proportions have {proportions} 95% intervals. Each pair was compared by the "
+        "exact, two-sided McNemar test on all cases (accuracy), on the positives (sensitivity) and on the negatives "
         "(specificity). Holm's correction was applied across the pairs, for each measure. Differences have Bonett and "
         "Price's intervals, and Cohen's kappa the large-sample interval of Fleiss, Cohen and Everitt."
     )

@@ -63,7 +63,7 @@ def _viewing_axis(upright: Grid) -> int:
     if 1 in upright.shape:
         return upright.shape.index(1)
     spacing_mm = upright.spacing_mm
-    return int(np.argmax(spacing_mm)) if max(spacing_mm) > 1.5 * spacing_mm[0] else 0
+    return int(np.argmax(spacing_mm)) if max(spacing_mm) > 1.5 * sorted(spacing_mm)[1] else 0
 
 
 def _telling_slice(label_maps: Sequence[NDArray], axis: int, flipped: bool, shape: Sequence[int]) -> int:

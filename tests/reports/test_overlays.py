@@ -47,3 +47,12 @@ def test_two_masks_are_shown_where_they_differ_even_on_an_image_of_nan():
         Image(np.full((1, *reference.grid.shape), np.nan), reference.grid), reference, prediction, caption=""
     )
     assert len(places_of("orange", picture)) and not len(places_of("blue", picture))
+
+
+@pytest.mark.parametrize(("spacing_mm", "across"), [((1, 2, 2), 0), ((1, 4, 1), 1)])
+def test_only_thick_slices_in_another_plane_turn_the_view_from_axial(spacing_mm, across):
+    mask = cubes((1, (4, 11, 15), 3), spacing_mm=spacing_mm)
+    sides_mm = np.multiply(mask.grid.shape, spacing_mm)
+    height_mm, width_mm = np.delete(sides_mm, across)
+    height, width, _ = pixels(overlay(None, mask, caption="")).shape
+    assert height / width == pytest.approx(height_mm / width_mm, rel=0.01)
