@@ -67,6 +67,7 @@ def plan(
     """
     from nnseg.datasets.cohorts import is_test
     from nnseg.plans.audit import format_sizes
+    from nnseg.plans.held_out import TEST_TABLE
     from nnseg.plans.project import Project
     from nnseg.workflows.plan import plan as plan_dataset
 
@@ -100,4 +101,6 @@ def plan(
     count = sum(not is_test(record.cohort) for record in project.inventory.cases.values())
     held_out, left_out = len(project.inventory.cases) - count, len(planned.failures)
     say(f"Planned for {count} case(s), with {held_out} kept for testing and {left_out} left out. See {planned.report}")
+    if held_out:
+        say(f"To test, give `nnseg predict` and `nnseg evaluate` the table {project.folder / TEST_TABLE}")
     return exit_status(done=count, failures=planned.failures)

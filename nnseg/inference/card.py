@@ -54,6 +54,8 @@ class ModelCard(Stored):
             raise ValueError("its patch, spacing, kernels, strides and transpose do not describe 2 or 3 axes")
         if len(set(self.mirror_axes) & set(range(len(patch)))) != len(self.mirror_axes):
             raise ValueError("its mirror_axes are not different axes of its patch")
+        if set(shape.strides[0]) != {1}:
+            raise ValueError("its first stage has a stride")
         if any(size % math.prod(strides) for size, *strides in zip(patch, *shape.strides, strict=True)):
             raise ValueError("its patch is not divisible by its strides")
         for name, size, most in (

@@ -6,16 +6,21 @@ from pathlib import Path
 
 from nnseg.datasets.cohorts import is_test
 from nnseg.datasets.folds import Split
+from nnseg.datasets.layouts import Dataset
+from nnseg.plans.held_out import write_test_table
 from nnseg.plans.inventory import Inventory
+from nnseg.plans.planning import refusal
 from nnseg.plans.project import FINGERPRINT_FILE, INVENTORY_FILE, PLAN_FILE, REPORT_FILE, SPLITS_FILE
 from nnseg.plans.splits import Folds, checked_splits, hash_splits, read_splits, write_splits
-from nnseg.runtime.errors import NnsegError, list_some
+from nnseg.runtime.errors import Failure, NnsegError, list_some
 from nnseg.runtime.files import exclusive_folder
+from nnseg.runtime.outputs import supersede
 from nnseg.runtime.stored import Stored
 
 
 def write_project(
     folder: Path,
+    dataset: Dataset,
     inventory: Inventory,
     fingerprint: Stored,
     plan: Stored,
@@ -23,16 +28,18 @@ def write_project(
     own: Folds,
     caveats: Callable[[Sequence[Split]], Iterable[str]],
     write_page: Callable[[Path, Folds], None],
-    refusal: Callable[[str], NnsegError],
+    failures: Sequence[Failure],
 ) -> Folds:
     """Return the folds that the project now has: `own`, or the user's, with the `caveats` that apply to them."""
     with exclusive_folder(folder):
         try:
             given = _given_folds(folder, inventory, own)
         except NnsegError as error:
-            raise refusal(str(error)) from None
+            raise refusal(dataset, [str(error)], failures) from None
         folds = given or own
         folds = replace(folds, caveats=(*folds.caveats, *(caveats(folds.splits) if folds.splits else ())))
+        if not (folder / INVENTORY_FILE).exists():
+            supersede(folder, [folder / REPORT_FILE], because="nnseg plan did not write it")
         # The plan goes first and comes last. Older splits go before the inventory that knows them does, or they
         # would pass for the user's.
         (folder / PLAN_FILE).unlink(missing_ok=True)
@@ -41,6 +48,7 @@ def write_project(
         inventory.save(folder / INVENTORY_FILE)
         if not given:
             write_splits(folder / SPLITS_FILE, own.splits)
+        write_test_table(folder, dataset, [case for case in dataset.found.cases if case.name in inventory.cases])
         fingerprint.save(folder / FINGERPRINT_FILE)
         write_page(folder / REPORT_FILE, folds)
         plan.save(folder / PLAN_FILE)

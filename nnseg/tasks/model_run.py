@@ -207,7 +207,7 @@ class ModelRun(ABC):
         return Schedule(
             checkpoint=self.checkpoint(fold),
             steps=setup.steps,
-            seconds=None if setup.steps else seconds,
+            seconds=seconds,
             reserved_steps=reserved_steps * self.session.team.size if self.settings.fold_budget_s else 0,
             patience=self.settings.patience,
             least_scores=least_scores,

@@ -1,7 +1,7 @@
 """The length of one network's run, and taking it through the loop."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -17,11 +17,11 @@ FORWARD_SHARE: Final = 0.33  # Of a training step.
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Schedule:
-    """It ends after `steps` or `seconds`, whichever comes first. Of the time it leaves that of `reserved_steps`."""
+    """It takes `steps`, or else `seconds`, of which it leaves the time of `reserved_steps`."""
 
     checkpoint: Path
     steps: int | None
-    seconds: float | None
+    seconds: float
     reserved_steps: float = 0
     patience: float | None = None
     least_scores: int = 0
@@ -31,17 +31,9 @@ class Schedule:
     ) -> Standing:
         """The time since `entered_s` went into building the network, and counts for up to half of `seconds`."""
         run = Run(learner, self.checkpoint, team, self.patience, self.least_scores)
-        lengths: list[Length] = [Steps(self.steps)] if self.steps else []
-        if self.seconds is not None:
+        length: Length = Steps(self.steps or 1)
+        if not self.steps:
             now_s = time.monotonic()
             seconds = max(self.seconds - (now_s - entered_s), self.seconds / 2, 1e-3)
-            lengths.append(Timed(now_s, seconds, run.standing.step, run.standing.progress, self.reserved_steps))
-        return run_training(run, task, _Shortest(lengths), on_step)
-
-
-@dataclass(frozen=True, slots=True)
-class _Shortest:
-    lengths: Sequence[Length]
-
-    def progress(self, step: int) -> float:
-        return max(length.progress(step) for length in self.lengths)
+            length = Timed(now_s, seconds, run.standing.step, run.standing.progress, self.reserved_steps)
+        return run_training(run, task, length, on_step)

@@ -161,13 +161,14 @@ def _plan_segmentation(request: _Request, modalities: Sequence[str], sizing: Pre
     inventory, memory_gb = request.inventory(opened, hashes, records, own), sizing.gpu_memory_gb
     folds = write_project(
         request.folder,
+        opened,
         inventory,
         examined.fingerprint,
         made,
         own=own,
         caveats=partial(planning.fold_caveats, examined),
         write_page=lambda page, folds: write_plan_page(page, examined, sections, folds, made, gpu_memory_gb=memory_gb),
-        refusal=lambda problem: planning.refusal(opened, [problem], examined.failures),
+        failures=examined.failures,
     )
     facts = dict.fromkeys(f"Modality: {each.kind}, because {each.reason}." for each in examined.modalities)
     colours = examined.pictures.palette.describe() if examined.pictures else ""
@@ -199,13 +200,14 @@ def _plan_classification(request: _Request, group_by: GroupBy, size_px: int | No
     inventory = request.inventory(opened, hashes, records, own)
     folds = write_project(
         request.folder,
+        opened,
         inventory,
         fingerprint,
         made,
         own=own,
         caveats=partial(folding.fold_caveats, examined),
         write_page=lambda page, folds: write_class_plan_page(page, examined, findings, folds, made, fingerprint),
-        refusal=lambda problem: planning.refusal(opened, [problem], examined.failures),
+        failures=examined.failures,
     )
     classes = list_some(f"{name} ({count})" for name, count in fingerprint.pictures_by_class.items())
     project = ClassProject(request.folder, made, fingerprint, folds.splits, inventory)

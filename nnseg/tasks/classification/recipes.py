@@ -1,15 +1,17 @@
 """How a classifier is trained. A variant is a value: make one with `recipe.model_copy(update=...)`."""
 
 from collections.abc import Mapping
-from typing import Any, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from nnseg.networks.classifiers import Head
 from nnseg.plans.classes.plan import Method
 from nnseg.runtime.errors import NnsegError
 from nnseg.trainers.augmentation import Augmentation, Share
 from nnseg.trainers.recipe import Recipe
+
+_LEAST_SHRUNK_PX: Final = 64
 
 
 def _only(**changes: Any) -> Augmentation:
@@ -31,7 +33,17 @@ class ClassRecipe(Recipe):
     head: Head = "linear"
     batch_size: PositiveInt = 32
     label_smoothing: Share = 0
+    training_scale: Annotated[float, Field(gt=0, le=1)] = 1  # Of the side that prediction takes.
     is_adaptive: bool = False  # It may balance classes, shrink pictures, refresh norms and predict with mirrors.
+
+    def training_side_px(self, side_px: int) -> int:
+        """Training zooms in on average, so it matches prediction on smaller pictures (Touvron et al. 2019).
+
+        >>> [ClassRecipe(name="a", training_scale=0.85).training_side_px(side) for side in (224, 192, 128, 64, 40)]
+        [192, 160, 112, 64, 40]
+        """
+        smaller = max(_LEAST_SHRUNK_PX, 16 * round(self.training_scale * side_px / 16))
+        return side_px if self.training_scale == 1 else min(side_px, smaller)
 
 
 # The head alone, on standardised features: logistic regression with an L2 penalty.
@@ -52,14 +64,15 @@ _FINE_TUNE: Final = ClassRecipe(
     warm_up=0.1,
     decay_power=1,
     mirror="unsided",
+    training_scale=0.85,
     label_smoothing=0.1,
     is_adaptive=True,
     augmentation=_only(
         rotation_chance=0.9,
-        flat_rotation_degrees=20,
+        flat_rotation_degrees=25,
         zoom_chance=0.9,
         zoom=(0.7, 1.15),
-        shift=0.08,
+        shift=0.1,
         brightness_chance=0.8,
         brightness=(0.7, 1.4),
         contrast_chance=0.5,

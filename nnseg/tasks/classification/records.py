@@ -5,9 +5,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import ClassVar, Final
 
+from nnseg.evaluation.classes.saving import SAVED_BESIDE
 from nnseg.imaging.grouping import grouped
 from nnseg.inference.card import Fold, weights_path
-from nnseg.reports.classes import SAVED_BESIDE
 from nnseg.runtime.stored import Stored, Value
 from nnseg.tasks.classification.settling import ClassSettings, ClassSetup
 from nnseg.tasks.records import Record, Scores, TrainedFolder

@@ -19,12 +19,12 @@ from nnseg.tasks.classification.recipes import FROZEN, ClassRecipe, mirror_axes_
 from nnseg.trainers.settings import Settings
 
 # A short run takes the largest of these sides, in pixels, at which it still gets the steps beside it.
-_STEPS_AT_SIDE: Final = {224: 900, 192: 750, 160: 500, 128: 250, 96: 40, 64: 0}
+_STEPS_AT_SIDE: Final = {224: 600, 192: 400, 160: 300, 128: 150, 96: 40, 64: 0}
 _TIMED_PX: Final = 96
 _OTHER_WORK: Final = 1.1  # A whole step, as a multiple of its forward and backward passes.
 # With no length given: enough steps for this many passes, within these bounds.
 _DEFAULT_PASSES: Final = 60
-_DEFAULT_STEPS: Final = (300, 30_000)
+_DEFAULT_STEPS: Final = (400, 30_000)
 _MOST_DEFAULT_S: Final = {"cpu": 900, "mps": 1_800, "cuda": 3_600}
 
 
@@ -70,7 +70,7 @@ def settle(
         notes += [f"No length was given, so each fold takes the recipe's {steps:,} steps."] * (not settings.steps)
     else:
         time_step = functools.cache(lambda: _time_step(settings.network, recipe, look, compute, team_size))
-        step_s = lambda side_px: time_step() * (side_px / _TIMED_PX) ** 2  # noqa: E731
+        step_s = lambda side_px: time_step() * (recipe.training_side_px(side_px) / _TIMED_PX) ** 2  # noqa: E731
         steps, fold_s = (
             None,
             settings.fold_budget_s or _default_s(step_s(look.size_px), recipe, training_count, compute),

@@ -30,7 +30,8 @@ def vary(
         ]
         # affine_grid lists columns first, and counts from -1 to 1 across the picture.
         transform[:, :2], transform[:, 2] = matrix[::-1, ::-1], 2 * strength * settings.shift * random.uniform(-1, 1, 2)
-    grid = functional.affine_grid(torch.from_numpy(transforms).to(pixels.device), [*pixels.shape], align_corners=False)
+    shape = [*pixels.shape[:2], *map(recipe.training_side_px, pixels.shape[2:])]
+    grid = functional.affine_grid(torch.from_numpy(transforms).to(pixels.device), shape, align_corners=False)
     # Scans lie on black. Tissue fills its picture, and goes on past the edge.
     padding = "zeros" if pixels.shape[1] == 1 else "reflection"
     moved = functional.grid_sample(pixels / 255, grid, padding_mode=padding, align_corners=False)
