@@ -29,7 +29,7 @@ VOLUME_FORMATS: Final = {
 PICTURE_ENDINGS: Final = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 KNOWN_ENDINGS: Final = (*VOLUME_FORMATS, *PICTURE_ENDINGS)
 
-_MOST_SKEW: Final = 0.03  # The cosine between two axes whose directions are each 1e-2 off, with room to spare.
+_MOST_SKEW: Final = 0.04  # The cosine between two axes reaches 0.035 if each of their components is 0.01 off.
 
 
 def known_ending(path: Path) -> str:

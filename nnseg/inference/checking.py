@@ -99,9 +99,14 @@ def _is_8_bit(sample: NDArray, voxels: NDArray, known: Intensities) -> bool:
     is_lung_window = known.percentile_00_5 < -500 and highest > 215
     if sample.dtype == np.uint8 or highest >= (250 if lowest <= 5 else 254.5) or is_lung_window:
         return True
-    # Air lies just above 0, with little between it and the tissue. Voxels of exactly 0 may be padding.
+    # Windows put muscle near mid-grey. Only a strongly enhanced organ is that bright, and a model of it knows so.
+    if np.median(sample) > max(115, known.median + known.std):
+        return True
+    # Air lies just above 0, with little between it and the tissue. Fat runs down to 0 and piles up there, while
+    # padding of exactly 0 has nothing beside it.
     air, between = np.mean((sample > 0) & (sample <= 12)), np.mean((sample > 12) & (sample <= 40))
-    return bool(highest > 100 and air > max(0.05, 2 * between))
+    is_clipped = np.mean(sample == 0) > 0.002 and air > 0.005 and np.percentile(sample, 99) > 100
+    return bool(is_clipped or (highest > 100 and air > max(0.05, 2 * between)))
 
 
 def _is_shifted(sample: NDArray, known: Intensities) -> bool:

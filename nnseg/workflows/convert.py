@@ -19,8 +19,9 @@ from nnseg.imaging.image import Mask
 from nnseg.imaging.io import write_image, write_mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.imaging.structures import OverlapError
-from nnseg.runtime.errors import Failure, NnsegError
+from nnseg.runtime.errors import Failure
 from nnseg.runtime.files import exclusive_folder
+from nnseg.runtime.outputs import supersede
 from nnseg.runtime.parallel import attempt, run_cases
 from nnseg.runtime.progress import OnProgress, ignore_progress
 from nnseg.runtime.tables import Row, unescape_cell, write_csv
@@ -28,6 +29,7 @@ from nnseg.runtime.tables import Row, unescape_cell, write_csv
 logger = logging.getLogger(__name__)
 
 _TABLE: Final = "converted.csv"
+_STRUCTURE: Final = re.compile(r"(?<=_mask)_\d+(_.*)?$")  # What `_structure_name` adds.
 _COLUMNS: Final = ("case", "status", "message", "file", "modality", "series", "grid", "labels")
 
 
@@ -95,12 +97,16 @@ def _mask_cases(paths: Sequence[Path], scans: Sequence[Case], options: ReadOptio
 
 
 def _claim(output: Path, cases: Sequence[Case]) -> None:
-    """The table marks the folder as ours from the start, so that a run that is killed can be run again."""
-    if (output / _TABLE).exists():
-        return
-    for path in filter(Path.exists, (output / f"{case.name}.nii.gz" for case in cases)):
-        raise NnsegError(f"{path}: it is not from `nnseg convert`, and would be lost. Choose another output with -o.")
-    write_csv(output / _TABLE, [], _COLUMNS)
+    """List the cases as unfinished, so that a run that is killed leaves no table that vouches for their files."""
+    names = {case.name for case in cases}
+    listed = {row["file"] for row in _earlier_rows(output)}
+    in_the_way = (
+        path
+        for path in output.glob("*.nii.gz")
+        if path.name not in listed and {name := path.name.removesuffix(".nii.gz"), _STRUCTURE.sub("", name)} & names
+    )
+    supersede(output, in_the_way, because="no earlier run of convert lists them")
+    _record([{"case": case.name, "status": "unfinished", "file": f"{case.name}.nii.gz"} for case in cases], output)
 
 
 def _convert(case: Case, output: Path) -> list[Row]:
@@ -144,14 +150,17 @@ def _structure_name(name: str, mask: Mask) -> str:
 
 def _record(rows: Sequence[Row], output: Path) -> None:
     """Write the table. What an earlier run wrote for these cases, and this one did not, goes; other cases stay."""
-    earlier = []
-    if (output / _TABLE).is_file():
-        with (output / _TABLE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            earlier = [{key: unescape_cell(row.get(key) or "") for key in _COLUMNS} for row in csv.DictReader(file)]
     cases, files = {row["case"] for row in rows}, {row.get("file") for row in rows}
     untouched = {path.name for path in output.glob("*.nii.gz")} - files
-    earlier = [row for row in earlier if row["file"] in untouched]
+    earlier = [row for row in _earlier_rows(output) if row["file"] in untouched]
     for row in earlier:
         if row["case"] in cases:
             (output / row["file"]).unlink(missing_ok=True)
     write_csv(output / _TABLE, [*(row for row in earlier if row["case"] not in cases), *rows], _COLUMNS)
+
+
+def _earlier_rows(output: Path) -> list[dict[str, str]]:
+    if not (output / _TABLE).is_file():
+        return []
+    with (output / _TABLE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return [{key: unescape_cell(row.get(key) or "") for key in _COLUMNS} for row in csv.DictReader(file)]

@@ -11,6 +11,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
+from nnseg.imaging.formats.itk import to_itk
 from nnseg.imaging.grid import REVERSE_AXES, Grid
 from nnseg.imaging.image import Image, Mask
 from nnseg.imaging.io import VOLUME_FORMATS, read_image, read_mask, write_image, write_mask
@@ -338,6 +339,7 @@ def test_compressed_voxels_that_are_too_few_or_far_too_many_fail(tmp_path, size)
         ("a.nrrd", [" ", "data file: ../other.raw"]),
         ("a.nrrd", ["data file: LIST", "../other.raw"]),
         ("a.mha", ["elementdatafile = own.raw"]),
+        ("a.mha", ["ElementDataFile\0 = ../other.raw", "ElementDataFile = own.raw"]),
         ("a.mha", ["a line with no sign", "ElementDataFile = own.raw"]),
     ],
 )
@@ -382,3 +384,44 @@ assert not {"nibabel", "pydicom"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     np.testing.assert_allclose(nib.load(tmp_path / "b.nii").affine, AFFINE, atol=1e-5)
+
+
+@pytest.mark.parametrize("ending", [".nii", ".nrrd", ".mha"])
+def test_directions_that_are_each_a_hundredth_off_pass_in_every_format(tmp_path, ending):
+    for turn in Rotation.random(10, 0).as_matrix():
+        skewed = turn + 0.01 * np.sign(turn[:, [1, 0, 2]])
+        grid = Grid.from_affine(VOXELS.shape, nib.affines.from_matvec(skewed * (2.5, 0.9, 0.7)))
+        write_image(Image(VOXELS[None], grid), tmp_path / f"a{ending}")
+        assert read_image(tmp_path / f"a{ending}").grid.is_close(grid, tolerance_mm=1e-3)
+
+
+def test_text_headers_that_claim_too_many_voxels_are_refused_unread(tmp_path):
+    for path in (
+        save_nrrd(tmp_path / "a.nrrd", "spacings: 1 1 1"),
+        save_mha(tmp_path / "a.mha", "ElementSize = 1 1 1"),
+    ):
+        path.write_bytes(path.read_bytes().replace(b"30 20 6", b"3000 2000 6000"))
+        with pytest.raises(NnsegError, match="past the limit"):
+            read_image(path)
+
+
+def test_the_highest_label_is_kept_and_one_more_fails(tmp_path):
+    labels = np.array([[[0, 2**31 - 1]]], np.uint32)
+    assert read_mask(save_nifti(tmp_path / "a.nii", labels)).labels.max() == 2**31 - 1
+    with pytest.raises(NnsegError, match="labels run from 0 to 2,147,483,647"):
+        read_mask(save_nifti(tmp_path / "a.nii", labels + 1))
+
+
+@pytest.mark.parametrize("ending", [".mha", ".nrrd"])
+@pytest.mark.parametrize("comment", ["two\r\nlines", "1.2.3\0", "ä: b:=c"])
+def test_dicom_text_that_itk_copied_into_a_header_is_harmless(tmp_path, ending, comment):
+    made = to_itk(VOXELS[None], GRID)
+    made.SetMetaData("0020|4000", comment), made.SetMetaData("0028|0002", "1")
+    sitk.WriteImage(made, tmp_path / f"a{ending}")
+    assert read_image(tmp_path / f"a{ending}").grid.is_close(GRID, tolerance_mm=1e-3)
+
+
+def test_a_stray_line_never_makes_itk_skip_the_spacing(tmp_path):
+    with pytest.raises(NnsegError, match="its header is"):
+        read_image(save_mha(tmp_path / "a.mha", "# my scan", "ElementSpacing = 1 2 3"))
+    assert read_image(save_mha(tmp_path / "a.mha", "Comment =", "ElementSpacing = 1 2 3")).grid.spacing_mm == (3, 2, 1)

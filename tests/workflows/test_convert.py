@@ -77,13 +77,24 @@ def test_converting_loads_no_heavy_library(export, tmp_path):
     assert "p_ct" in written(tmp_path / "out")
 
 
-def test_a_users_own_nifti_of_the_same_name_is_never_replaced(export):
-    (export / "p_ct.nii.gz").write_text("mine")
-    assert run(["convert", str(export), "-o", str(export)]) == 2
-    assert (export / "p_ct.nii.gz").read_text() == "mine"
+@pytest.mark.parametrize("name", ["p_ct.nii.gz", "p_ct_mask_1_Body.nii.gz"])
+def test_a_users_own_nifti_of_the_same_name_is_set_aside(export, name):
+    (export / name).write_text("mine")
+    assert run(["convert", str(export), "-o", str(export)]) == 0
+    assert [path.read_text() for path in (export / "superseded").iterdir()] == ["mine"]
 
 
 def test_a_link_to_itself_fails_alone(export, tmp_path):
     (export / "loop").symlink_to("loop")
     converted = convert(export, tmp_path / "out")
     assert len(converted.files) == 3 and [failure.case for failure in converted.failures] == ["loop"]
+
+
+def test_segments_that_overlap_each_get_a_file_on_the_whole_grid(tmp_path):
+    series, pixels = slices(), np.zeros((6, 12, 10, 3), np.uint8)
+    pixels[1, 1:7, 1:7, 0] = pixels[1:3, 2:4, 2:4, 2] = 1
+    save(making.segmentation(series, pixels, {1: "a", 2: "empty", 3: "c"}), save_all(series, tmp_path / "p") / "seg")
+    assert not convert(tmp_path / "p", tmp_path / "out").failures
+    files = written(tmp_path / "out")
+    for number, name in enumerate(("a", "empty", "c"), start=1):
+        np.testing.assert_array_equal(files[f"p_mask_{number}_{name}"], number * pixels[..., number - 1])

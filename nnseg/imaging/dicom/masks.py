@@ -85,8 +85,8 @@ class DicomMask:
 
     def _painted(self, drawing: Drawing, labels: Sequence[Label], onto: Grid | None) -> Mask:
         series = onto.series if onto and isinstance(onto.series, DicomSeries) and not self.series else self.series
-        if series and not self.options.any_series and not _is_drawn_on(drawing, series):
-            raise _other_series(drawing, series)
+        if series and not self.options.any_series:
+            _require_drawn_on(drawing, labels, series)
         grid = series.grid if series else onto or drawing.own_grid()
         canvas = Canvas.facing(drawing.normal, grid, series, self.path)
         require_memory(math.prod(grid.shape), self.path)
@@ -111,9 +111,17 @@ def _is_drawn_on(drawing: Drawing, series: DicomSeries) -> bool:
     return not (frame_uid and drawing.frame_uids) or frame_uid in drawing.frame_uids
 
 
-def _other_series(drawing: Drawing, series: DicomSeries) -> NnsegError:
-    needed = f"series {list_some(sorted(drawing.series_uids))}" if drawing.series_uids else "another scan"
-    return NnsegError(
-        f"{drawing.path}: it was drawn on {needed}, but its image, {series.path}, is another series. Give the series "
-        "that it was drawn on. If the two are registered, or only their UIDs were changed, pass --any-series."
-    )
+def _require_drawn_on(drawing: Drawing, labels: Sequence[Label], series: DicomSeries) -> None:
+    if not _is_drawn_on(drawing, series):
+        needed = f"series {list_some(sorted(drawing.series_uids))}" if drawing.series_uids else "another scan"
+        raise NnsegError(
+            f"{drawing.path}: it was drawn on {needed}, but its image, {series.path}, is another series. Give the "
+            "one that it was drawn on. If the two are registered, or only their UIDs were changed, pass --any-series."
+        )
+    if isinstance(drawing, StructureSet) and len(drawing.frame_uids) > 1:
+        elsewhere = drawing.in_other_frames(series.tags.text("FrameOfReferenceUID"))
+        if names := [each.name for label in labels for each in label.structures if each.number in elsewhere]:
+            raise NnsegError(
+                f"{drawing.path}: some of its structures were drawn on another scan than {series.path}: "
+                f"{list_some(names)}. Name the others with --structures."
+            )

@@ -62,6 +62,12 @@ class StructureSet:
         area = np.cross(points - points[0], np.roll(points, -1, axis=0) - points[0]).sum(axis=0)
         return area if np.linalg.norm(area) > 1e-3 else None
 
+    def in_other_frames(self, frame_uid: str) -> set[int]:
+        """Return the labels that were drawn on another scan, of a file that spans several frames of reference."""
+        frames = [item.text("ReferencedFrameOfReferenceUID") for item in self.tags.items("StructureSetROISequence")]
+        pairs = zip(self._labels.values(), frames, strict=True)
+        return {label for label, frame in pairs if frame not in ("", frame_uid)} if frame_uid in frames else set()
+
     def own_grid(self) -> Grid:
         raise NnsegError(
             f"{self.path}: an RTSTRUCT has no grid of its own. Give the DICOM series that it was drawn on."

@@ -45,7 +45,13 @@ def read(path: Path, options: ReadOptions) -> Image:
 def write(voxels: NDArray, grid: Grid, path: Path) -> None:
     """Write one file, which readers also take under the endings of a detached header."""
     whole = path.with_suffix(".nrrd" if is_nrrd(path) else ".mha")
-    sitk.WriteImage(to_itk(voxels, grid), _as_text(whole), useCompression=True, imageIO=_image_io(path))
+    image, name = to_itk(voxels, grid), _as_text(whole)
+    try:
+        sitk.WriteImage(image, name, useCompression=True, imageIO=_image_io(path))
+        TextHeader.read(whole).require_whole(voxels.nbytes)  # ITK does not check that its last buffer was written.
+    except (RuntimeError, NnsegError) as error:
+        whole.unlink(missing_ok=True)
+        raise OSError("the disk may be full") from error
     whole.replace(path)
 
 

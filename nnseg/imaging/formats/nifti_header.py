@@ -34,7 +34,10 @@ _FIELDS: Final[Any] = {
     "srow": (("12f4", 280), ("12f8", 400)),
 }
 _MAGICS: Final = (b"n+1", b"n+2\0\r\n\x1a\n")
-_LAYOUTS: Final = tuple(np.dtype({name: places[version] for name, places in _FIELDS.items()}) for version in (0, 1))
+_LAYOUTS: Final = tuple(
+    np.dtype({"names": list(_FIELDS), "formats": [kind for kind, _ in places], "offsets": [at for _, at in places]})
+    for places in zip(*_FIELDS.values(), strict=True)
+)
 _SIZES: Final = (348, 540)
 _EXTENSION_FLAG_BYTES: Final = 4
 _ROUNDING: Final = 3 * np.finfo(np.float32).eps

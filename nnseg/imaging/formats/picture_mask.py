@@ -7,7 +7,8 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from nnseg.imaging.formats.picture import Pixels, decode, encode
+from nnseg.imaging.formats.decoded import Pixels
+from nnseg.imaging.formats.picture import decode, encode
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Mask, as_labels
 from nnseg.imaging.options import ReadOptions
@@ -16,6 +17,7 @@ from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.limits import MAX_MASK_COLOURS
 
 _HIGHEST_PLAIN_NUMBER: Final = 32  # A mask whose greys all lie below this is a label map: no eye could tell them apart.
+_SAMPLED_PIXELS: Final = 10_000
 _LEAST_FLAT_SHARE: Final = 0.1
 
 
@@ -73,6 +75,9 @@ def _read_runs(path: Path, options: ReadOptions) -> _Runs:
         pixels = _thresholded(pixels, options.mask_threshold)
     codes, storage = _codes(pixels, path)
     flat = codes.ravel()
+    # A photograph has nearly as many runs as pixels, so it is refused before they are listed.
+    if (count := len(np.unique(flat[:: 1 + flat.size // _SAMPLED_PIXELS]))) > MAX_MASK_COLOURS:
+        raise _smoothed(path, count)
     starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
     values, places = np.unique(flat[starts], return_inverse=True)
     if len(values) > MAX_MASK_COLOURS:
@@ -143,6 +148,6 @@ def _has_soft_edges(codes: NDArray, values: NDArray, counts: dict[Colour, int]) 
 
 def _smoothed(path: Path, count: int) -> NnsegError:
     return NnsegError(
-        f"{path}: it holds {count:,} greys or colours, as after JPEG compression or smoothing, and those are no "
+        f"{path}: it holds {count:,} or more greys or colours, as after JPEG compression or smoothing, which are no "
         "labels. Export it as a PNG of flat colours, or pass --mask-threshold 128 to make its bright pixels label 1."
     )

@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO, Final, Self
 
 from isal import isal_zlib
 
 from nnseg.runtime.errors import NnsegError, list_some
+
+Entry = tuple[str, str, str]  # A line's key, sign and value.
 
 _NRRD_ENDINGS: Final = (".nrrd", ".nhdr")
 _MOST_HEADER_BYTES: Final = 1 << 24
@@ -24,11 +27,21 @@ _MM_PER_UNIT: Final = {
     r"[uµμ]m|microns?|micromet(er|re)s?": 1e-3,
     r"nm|nanomet(er|re)s?": 1e-6,
 }
-# A line that fits neither is refused, so that ITK cannot see another field in it than is seen here.
-_NRRD_LINE: Final = re.compile(r"#.*|(?P<key>.*?)(?P<sign>:=|: )(?P<value>.*)")
-_META_LINE: Final = re.compile(r"[ \t]*|(?P<key>[^:=]{1,250})(?P<sign>[:=])(?P<value>.*)")
+# A line that does not fit is refused, so that ITK cannot see another field in it than is seen here.
+_NRRD_LINE: Final = re.compile(r"(?=[^\r\0]*$)(?:#.*|(?P<key>.*?)(?P<sign>:=|: )(?P<value>.*))")
+_META_GEOMETRY: Final = {
+    *("Offset", "Position", "Origin", "TransformMatrix", "Rotation", "Orientation", "ElementSpacing", "ElementSize"),
+    *("BinaryDataByteOrderMSB", "ElementByteOrderMSB", "CompressedData", "HeaderSize", "ElementDataFile"),
+}
 _DATA_FIELDS: Final = ("data file", "datafile", "ElementDataFile")
-_ORIENTATION_FIELDS: Final = {"space directions", "TransformMatrix", "Rotation", "Orientation"}
+_PATIENT_SPACES: Final = {
+    "ras",
+    "las",
+    "lps",
+    "right-anterior-superior",
+    "left-anterior-superior",
+    "left-posterior-superior",
+}
 
 
 def is_nrrd(path: Path) -> bool:
@@ -47,8 +60,7 @@ class TextHeader:
         fields: dict[str, str] = {}
         pairs: dict[str, str] = {}
         with path.open("rb") as file:
-            for key, sign, value in _entries(file, path):
-                key = key.lower() if is_nrrd(path) and sign != ":=" else key
+            for key, sign, value in (_nrrd_entries if is_nrrd(path) else _meta_entries)(_lines(file, path), path):
                 if (pairs if sign == ":=" else fields).setdefault(key, value) != value and key in _DATA_FIELDS:
                     raise _unreadable(path)
             header = cls(path, fields, pairs, file.tell())
@@ -58,7 +70,8 @@ class TextHeader:
 
     @property
     def has_orientation(self) -> bool:
-        return bool(self.fields.keys() & _ORIENTATION_FIELDS)
+        space = self._first("space").lower()
+        return space in _PATIENT_SPACES or bool(self._first("TransformMatrix", "Rotation", "Orientation"))
 
     def data_file(self) -> Path:
         """Return the file that holds the voxels. A header may not reach for files outside its own folder."""
@@ -122,21 +135,36 @@ class TextHeader:
         return next(filter(None, map(self.fields.get, keys)), "")
 
 
-def _entries(file: BinaryIO, path: Path) -> Iterator[tuple[str, str, str]]:
-    """Yield the key, the sign and the value of each line, up to the header's end."""
-    if is_nrrd(path) and not re.fullmatch(rb"NRRD[\d.]+\r?\n", file.readline(16)):
+def _nrrd_entries(lines: Iterator[str], path: Path) -> Iterator[Entry]:
+    if not re.fullmatch(r"NRRD[\d.]+", next(lines, "")):
         raise _unreadable(path)
-    while line := file.readline(_MOST_HEADER_BYTES):
-        text = line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
-        if is_nrrd(path) and not text:
-            return
-        match = (_NRRD_LINE if is_nrrd(path) else _META_LINE).fullmatch(text)
-        if not match or "\r" in text or "\0" in text or file.tell() >= _MOST_HEADER_BYTES:
+    for line in takewhile(bool, lines):
+        if not (match := _NRRD_LINE.fullmatch(line)):
             raise _unreadable(path)
-        if match["key"]:
-            yield match["key"].strip(), match["sign"], match["value"].strip()
-            if not is_nrrd(path) and match["key"].strip(" \t") == "ElementDataFile":
-                return
+        if key := match["key"]:
+            yield key.strip() if match["sign"] == ":=" else key.strip().lower(), match["sign"], match["value"].strip()
+
+
+def _meta_entries(lines: Iterator[str], path: Path) -> Iterator[Entry]:
+    """ITK joins a line without a sign, such as the rest of a DICOM comment, to the next, and so loses that one."""
+    is_joined = False
+    for line in filter(str.strip, lines):
+        key, sign, value = (*re.split("([:=])", line, maxsplit=1), "", "")[:3]
+        key = key.strip(" \t")
+        if (is_joined and key in _META_GEOMETRY) or ("ElementDataFile" in line and key != "ElementDataFile"):
+            raise _unreadable(path)
+        is_joined = not sign
+        yield key, "=", value.strip()
+        if key == "ElementDataFile":
+            return
+    raise _unreadable(path)
+
+
+def _lines(file: BinaryIO, path: Path) -> Iterator[str]:
+    while line := file.readline(_MOST_HEADER_BYTES):
+        if file.tell() >= _MOST_HEADER_BYTES:
+            raise _unreadable(path)
+        yield line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
 
 
 def _unreadable(path: Path) -> NnsegError:

@@ -258,3 +258,11 @@ def test_more_structures_than_the_limit_fail_until_some_are_chosen(series, read)
     with pytest.raises(NnsegError, match=r"more than 1,000 structures.*--structures"):
         read(made)
     assert read(made, structures=("s7",)).names == {1: "s7"}
+
+
+def test_a_structure_of_another_frame_of_reference_is_never_painted(series, read):
+    made = structure_set(series, {(1, "a"): [(0, square(1, 2))], (2, "on MR"): [(1, square(1, 3))]})
+    made.StructureSetROISequence[1].ReferencedFrameOfReferenceUID = "1.2.3"
+    with pytest.raises(NnsegError, match=r"another scan.*on MR.*--structures"):
+        read(made)
+    assert read(made, structures=("a",)).labels.sum() == 4

@@ -1,4 +1,5 @@
 import struct
+import warnings
 import zlib
 
 import imagecodecs
@@ -242,7 +243,8 @@ def test_a_tiff_never_takes_pixels_from_a_file_that_its_header_names(tmp_path):
     tifffile.imwrite(path, GREY, ome=True, compression="zlib")
     elsewhere = 'PlaneCount="1"><UUID FileName="../other.tif">urn:uuid:1</UUID></TiffData>'
     tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('PlaneCount="1"/>', elsewhere))
-    np.testing.assert_array_equal(tifffile.imread(path), 255 - GREY)
+    with warnings.catch_warnings(action="ignore"):
+        np.testing.assert_array_equal(tifffile.imread(path), 255 - GREY)
     np.testing.assert_array_equal(read_image(path).voxels[0, 0], GREY)
 
 
@@ -269,3 +271,10 @@ def test_a_jpeg_shrinks_while_it_is_decoded_but_never_below_what_is_asked(tmp_pa
     small = picture.read(saved(tmp_path / "a.jpg", large), least_px=70)
     np.testing.assert_allclose(small.voxels[0, 0], large[::4, ::4], atol=3)
     assert picture.read(saved(tmp_path / "a.png", large), least_px=70).grid.shape[1:] == large.shape
+
+
+def test_a_hundred_flat_colours_are_labels_and_one_more_fails(tmp_path):
+    bands = np.kron(np.arange(101, dtype=np.uint8), np.ones((9, 9), np.uint8))
+    np.testing.assert_array_equal(read_mask(saved(tmp_path / "a.png", bands[:, :-9])).labels[0], bands[:, :-9])
+    with pytest.raises(NnsegError, match="101 or more greys"):
+        read_mask(saved(tmp_path / "a.png", bands))
