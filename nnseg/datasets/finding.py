@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from nnseg.datasets.case import Case, Found
-from nnseg.datasets.naming import case_name, folder_name, name_files, name_masks, name_series, shortened
+from nnseg.datasets.naming import case_name, describe_clash, folder_name, name_files, name_masks, name_series, shortened
 from nnseg.datasets.numbering import agree_on_labels
 from nnseg.imaging.dicom.masks import DicomMask
 from nnseg.imaging.dicom.scanning import Scan, describe_left_out, scan
@@ -17,7 +17,7 @@ from nnseg.imaging.opening import disc_folder, nothing_found
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.imaging.sources import ImageSource, MaskSource, VolumeFile
 from nnseg.imaging.walking import Tree, walk
-from nnseg.runtime.errors import Failure, list_some
+from nnseg.runtime.errors import Failure
 
 __all__ = ["case_name", "find_dicom", "find_images", "find_masks"]
 
@@ -132,8 +132,7 @@ def _found(root: Path, what: str, entries: Sequence[_Entry], notes: tuple[str, .
     cases, failures = [], []
     for name, (entry, *others) in sorted(named.items()):
         if others:
-            paths = list_some(each.path for each in (entry, *others))
-            failures.append(Failure(name, f"{paths}: each would be the case '{name}'. Remove or rename all but one."))
+            failures.append(Failure(name, describe_clash(name, [each.path for each in (entry, *others)])))
         elif entry.problem:
             failures.append(Failure(name, entry.problem))
         else:

@@ -78,9 +78,11 @@ def _name_numbered(numbered: dict[str, dict[int, list[Path]]], *, channels: bool
 
 def _clash(name: str, same: Sequence[NamedFiles]) -> NamedFiles:
     paths = tuple(path for named in same for path in named.paths)
-    return NamedFiles(
-        name, paths, f"{list_some(paths)}: each would be the case '{name}'. Remove or rename all but one."
-    )
+    return NamedFiles(name, paths, describe_clash(name, paths))
+
+
+def describe_clash(name: str, paths: Sequence[Path]) -> str:
+    return f"{list_some(paths)}: each would be the case '{name}'. Remove or rename all but one."
 
 
 def folder_name(folder: Path, root: Path, *words: str) -> str:

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 _PARTIAL: Final = ".partial-"
 _PARTIAL_OF_THIS_MACHINE: Final = f"{_PARTIAL}{hash_text(socket.gethostname())[:6]}-"
 _ABANDONED_AFTER_S: Final = 86_400
+_SILENT_WAIT_S: Final = 10
 
 
 @contextmanager
@@ -107,7 +108,7 @@ def exclusive_folder(folder: Path, *subfolders: Path, wait: bool = False) -> Ite
     with _failing_as(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            held = lock.acquire(timeout=10 if wait else 0)
+            held = lock.acquire(timeout=_SILENT_WAIT_S if wait else 0)
         except Timeout:
             if not wait:
                 raise NnsegError(f"{folder}: another nnseg run is writing here. Wait for it, or stop it.") from None

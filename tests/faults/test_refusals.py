@@ -15,14 +15,14 @@ from nnseg.cli.app import run
 from nnseg.imaging.grid import Grid
 from nnseg.imaging.image import Mask
 from nnseg.imaging.io import write_mask
-from tests.faults.commands import COMMANDS
+from tests.faults.commands import COMMANDS, start_afresh
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and capabilities")
 
 # Each format's writer has its own way to fail.
 ENDINGS = (".nii", ".nii.gz", ".nrrd", ".mha", ".png", ".tif")
 QUICK = ("compare", "convert", "postprocess", "tune")  # The others load torch or compile kernels.
-LINES = {name: command for name, command in COMMANDS.items() if not command.is_slow}
+LINES = {name.replace(" ", "_"): command for name, command in COMMANDS.items()}
 
 
 def as_a_user(*arguments, **options):
@@ -47,7 +47,7 @@ def outcomes(inputs, every_fault):
     for name in LINES if every_fault else QUICK:
         command = LINES[name]
         for folder, most_bytes in ((f"full_{name}", 100), (f"closed_{name}", None)):
-            shutil.copytree(command.start, folder) if command.start else Path(folder).mkdir()
+            start_afresh(command, folder)
             jobs[folder] = command.line, most_bytes
     return json.loads(as_a_user(Path(__file__).with_name("starved.py"), input=json.dumps(jobs), timeout=300))
 

@@ -3,7 +3,6 @@
 import errno
 import itertools
 import random
-import shutil
 import subprocess
 import sys
 import time
@@ -13,7 +12,7 @@ from fnmatch import fnmatch
 import pytest
 
 from nnseg.cli.app import run
-from tests.faults.commands import COMMANDS, Command
+from tests.faults.commands import COMMANDS, Command, start_afresh
 from tests.faults.disk import OUT, before_each_change, differences, partial_files, read_state, restore, results
 
 
@@ -47,9 +46,7 @@ def history(request, inputs, every_fault):
     command = COMMANDS[request.param]
     if command.is_slow and not every_fault:
         pytest.skip("needs --every-fault")
-    restore({})
-    if command.start:
-        shutil.copytree(command.start, OUT)
+    start_afresh(command, OUT)
     assert run(command.earlier.split()) == 0
     states = [read_state()]
     with before_each_change(lambda: states.append(read_state())):

@@ -10,12 +10,14 @@ import warnings
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from nnseg.cli.app import run
 from nnseg.runtime.tables import unescape_cell, write_csv
 from tests.faults.commands import RELEASED
 from tests.imaging.dicom import making
+from tests.imaging.formats.test_picture import saved
 
 MARKUP = '<img src=x onerror="1">$\\x$[red]{0}%s\x1b[2J南'
 FILE_NAMES = ["=1+1", "<img onerror=1>$^$[red]{0}%s*", "\x1b[2J南 ä", "Z\udcfcrich"]
@@ -95,6 +97,23 @@ def test_cells_and_headers_stay_text_in_a_study_and_a_comparison(commands):
     shown = commands("compare in/cases.csv --truth truth -o OUT/readers", "study in/study.toml -o OUT/study")
     assert_only_text(shown)
     assert "_reader" in (OUT / "readers/figures/readers.svg").read_text(encoding="utf-8")
+
+
+def test_names_of_classes_and_their_pictures_stay_text(commands):
+    for number in range(8):
+        pixels = np.random.default_rng(number).integers(0, 255, (32, 32), np.uint8)
+        saved(Path("in", FILE_NAMES[number % 4], f"{FILE_NAMES[number // 4]}.png"), pixels)
+    climbing = [{"case": name, "image": "=1+1/=1+1.png"} for name in ("a", "../../../b", "a/../../../../c", "/tmp/d")]
+    shown = commands(
+        "plan in -o OUT/project --folds 2",
+        "train OUT/project --network tiny-scratch --steps 1",
+        "predict OUT/project in -o OUT/called --heat-maps",
+        "evaluate OUT/called in -o OUT/scores",
+    )
+    write_csv(Path("in/climbing.csv"), climbing)
+    shown += commands("predict OUT/project in/climbing.csv -o OUT/climbing --heat-maps", status=1)
+    assert shown.count("cannot name a file") == 3
+    assert_only_text(shown)
 
 
 def test_no_patient_tag_reaches_an_output_or_a_log(commands):

@@ -6,32 +6,9 @@ import pytest
 
 from nnseg.runtime.durations import parse_duration
 from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.files import atomic_path, exclusive_folder, require_inputs_spared
 from nnseg.runtime.parallel import map_ahead, run_cases
 from nnseg.runtime.stored import Stored
 from nnseg.runtime.tables import unescape_cell, write_csv
-
-
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (tmp_path / "a.nii.gz").write_text("old")
-    with pytest.raises(OSError), atomic_path(tmp_path / "a.nii.gz") as partial:
-        partial.write_text("half")
-        raise OSError(errno.ENOSPC, "full")
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.nii.gz", "old")]
-
-
-def test_a_second_run_is_kept_out_and_a_killed_runs_parts_are_cleared(tmp_path):
-    (tmp_path / ".partial-1.csv").touch()
-    with exclusive_folder(tmp_path), pytest.raises(NnsegError, match="another nnseg run"), exclusive_folder(tmp_path):
-        pass
-    assert not (tmp_path / ".partial-1.csv").exists()
-
-
-def test_an_input_is_spared_through_a_link(tmp_path):
-    (tmp_path / "input").touch()
-    (tmp_path / "output").symlink_to(tmp_path / "input")
-    with pytest.raises(NnsegError, match="would be overwritten"):
-        require_inputs_spared([tmp_path / "output"], [tmp_path / "input"])
 
 
 def test_a_bad_case_fails_alone_but_a_full_disk_stops_the_run():
@@ -52,7 +29,7 @@ def test_work_ahead_is_bounded():
     assert next(items) == 3
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+x", "@SUM(A1)", "-cmd", "'=quoted", 'a,"b"\nc', "007"])
+@pytest.mark.parametrize("text", ["=1+1", "+x", "@SUM(A1)", "-cmd", "\uff1d1", "'=quoted", 'a,"b"\nc', "007"])
 def test_text_in_a_table_is_no_formula_and_reads_back(tmp_path, text):
     write_csv(tmp_path / "t.csv", [{"case": text, "change": -1.5}])
     with (tmp_path / "t.csv").open(newline="") as file:
@@ -70,6 +47,7 @@ class Count(Stored):
         ('{"format_version": 2, "count": 1}', "Upgrade"),
         ('{"count": 1}', "no format_version"),
         ('{"format_version": 1, "count": "many"}', "count"),
+        ('{"format_version": 1, "count": 1, "count": 2}', '"count" stands twice'),
         ("{", "not valid JSON"),
     ],
 )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar, Final, Literal
 
 from nnseg.evaluation.lesions import Lesion
+from nnseg.imaging.grouping import grouped
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.files import set_aside
 from nnseg.runtime.hashing import hash_files
@@ -95,21 +96,32 @@ class OutputFolder:
             return None
         return receipt if is_current else None
 
-    def start(self, cases: Collection[str], *, settings_hash: str, batch_hash: str) -> dict[str, Receipt]:
+    def start(
+        self, cases: Collection[str], *, failed: Collection[str] = (), settings_hash: str, batch_hash: str
+    ) -> dict[str, Receipt]:
         """Clear what will not be current, and return the receipts that stay: also those of other inputs."""
         is_ours = (self.path / _RECEIPTS).is_dir()
         for summary in self.summaries if is_ours else ():
             summary.unlink(missing_ok=True)  # Each is made again from the receipts.
         moved, kept = self._set_aside(self.summaries), {}
-        for case in {*cases, *self.receipted_cases()}:
-            receipt = self.proven(case, settings_hash)
+        (self.path / _RECEIPTS).mkdir(exist_ok=True)
+        self._require_apart(cases)
+        for case in {*cases, *failed, *self.receipted_cases()}:
+            receipt = None if case in failed else self.proven(case, settings_hash)
             if receipt and (case in cases or receipt.batch_hash != batch_hash):
                 kept[case] = receipt
             else:
                 moved += self.retire(case)
-        (self.path / _RECEIPTS).mkdir(exist_ok=True)
         self.tell_moved(moved)
         return kept
+
+    def _require_apart(self, cases: Collection[str]) -> None:
+        """On the usual disks of macOS and Windows, the mask of `A` would replace that of `a`."""
+        alike = [names for names in grouped(cases, str.casefold).values() if len(names) > 1]
+        if alike and (self.path / _RECEIPTS.upper()).exists():
+            raise NnsegError(
+                f"{self.path}: this disk takes the cases {list_some(sorted(alike[0]))} as one. Rename one."
+            )
 
     def retire(self, case: str) -> list[Path]:
         """Take away a case's outputs, and return those that were worth keeping in `superseded/`."""
