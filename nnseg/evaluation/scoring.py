@@ -1,11 +1,10 @@
 """Everything that is measured on one case. No voxel is kept, so thousands of these fit in memory."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Final, Literal, TypeVar
+from typing import Final, Literal
 
 import numpy as np
 
@@ -16,13 +15,13 @@ from nnseg.evaluation.overlap import Overlap, overlap_by_label
 from nnseg.evaluation.settings import Metrics
 from nnseg.evaluation.surfaces import UNDEFINED, SurfaceScores, diagonal_mm, find_boundaries, score_surfaces
 from nnseg.imaging.grid import Box, Grid, bounding_box
+from nnseg.imaging.grouping import grouped
 from nnseg.imaging.image import Mask
 from nnseg.runtime.parallel import map_ahead
 
 Structure = int | str  # A label's number, or a region's name.
 Regions = Mapping[str, Sequence[int]]
 Stage = Literal["raw", "processed"]  # Before and after post-processing.
-Item = TypeVar("Item")
 
 ANY: Final = "any"  # In detection, all labels together.
 
@@ -156,15 +155,17 @@ def _score_labels(
     reference, *predictions = masks
     overlaps = [overlap_by_label(prediction.labels, reference.labels, what) for prediction in predictions]
     true_map, *predicted_maps = map_ahead(lambda mask: LesionMap.of(mask, what), masks, workers=workers)
-    true_lesions = _by_label(sorted(true_map.lesions, key=size_order), lambda lesion: lesion.label)
+    true_lesions = grouped(sorted(true_map.lesions, key=size_order), lambda lesion: lesion.label)
     findings = []
     for overlap, lesion_map in zip(overlaps, predicted_maps, strict=True):
-        matched = _by_label(match_lesions(lesion_map, true_map, min_iou=metrics.lesion_iou), lambda c: c.lesion.label)
-        findings.append({label: Finding(overlap.get(label, Overlap()), matched[label]) for label in overlaps[0]})
+        matched = grouped(match_lesions(lesion_map, true_map, min_iou=metrics.lesion_iou), lambda c: c.lesion.label)
+        findings.append(
+            {label: Finding(overlap.get(label, Overlap()), matched.get(label, ())) for label in overlaps[0]}
+        )
     surfaces = _surfaces_by_label(predictions[-1], reference, image_grid, metrics, workers)
     return {
         label: StructureScore(
-            true_lesions[label], findings[0][label], findings[-1][label], surfaces.get(label, UNDEFINED)
+            true_lesions.get(label, ()), findings[0][label], findings[-1][label], surfaces.get(label, UNDEFINED)
         )
         for label in overlaps[0]
     }
@@ -185,10 +186,3 @@ def _surfaces_by_label(
     # Largest first, so that no thread is left with a long one at the end.
     labels = sorted(true, key=lambda label: -len(true[label].indices))
     return dict(zip(labels, map_ahead(score, labels, workers=workers), strict=True))
-
-
-def _by_label(items: Iterable[Item], label_of: Callable[[Item], int]) -> defaultdict[int, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[label_of(item)].append(item)
-    return groups

@@ -9,6 +9,7 @@ import numpy as np
 from nnseg.datasets.case import Case
 from nnseg.imaging.alignment import GridMismatchError
 from nnseg.imaging.grid import Grid
+from nnseg.imaging.grouping import grouped
 from nnseg.imaging.image import Mask
 from nnseg.radiomics.extraction import Features, measure_region, scans_of
 from nnseg.radiomics.matching import Outlined
@@ -28,9 +29,7 @@ class Measurement:
     slice_mm: float
 
     def row(self) -> dict[str, object]:
-        reasons: dict[str, list[str]] = {}
-        for name, reason in self.features.undefined.items():
-            reasons.setdefault(reason, []).append(name)
+        reasons = grouped(self.features.undefined, self.features.undefined.get)
         blanks = "; ".join(f"{reason}: {' '.join(names)}" for reason, names in reasons.items())
         return {
             "case": self.case,

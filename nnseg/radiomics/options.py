@@ -97,6 +97,8 @@ def _read(path: Path) -> Any:
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         cause = " ".join(str(error).split("To suppress")[0].split())
         raise NnsegError(f"{path}: it is not plain YAML or JSON ({cause}). Correct it.") from None
+    if content is None:
+        raise NnsegError(f"{path}: it is empty. Copy it again, or leave out --params for the default settings.")
     if isinstance(content, dict) and content.pop("voxelSetting", None):
         raise NnsegError(f"{path}: voxelSetting asks for feature maps, but nnseg measures whole regions. Remove it.")
     return content

@@ -17,7 +17,7 @@ ImageType = Literal[
     "Original", "LoG", "Wavelet", "Square", "SquareRoot", "Logarithm", "Exponential", "Gradient", "LBP2D", "LBP3D"
 ]
 Family = Literal["shape", "shape2D", "firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm"]
-_Size = Annotated[float, Field(ge=0)]
+_Size = Annotated[float, Field(ge=0, le=1_000)]
 _Steps = Annotated[int, Field(ge=1, le=12)]  # The texture kernels count up to 2**14 neighbours.
 
 _EVERY_FAMILY: Final[Any] = dict.fromkeys(FAMILIES)

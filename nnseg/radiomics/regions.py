@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from nnseg.imaging.grid import Box, Grid, bounding_box
 from nnseg.imaging.image import Mask, count_labels
-from nnseg.runtime.errors import NnsegError
-from nnseg.runtime.limits import MAX_LABELS
+from nnseg.runtime.limits import require_labels_within_limit
 
 Perturbation = Literal["grown", "shrunk", "shifted"]
 PERTURBATIONS: Final = get_args(Perturbation)
@@ -50,10 +49,7 @@ def find_regions(mask: Mask, what: object, *, only: int | None = None) -> Iterat
         return
     labels = mask.labels[box.slices]
     present = list(count_labels(labels)) if only is None else [only]
-    if len(present) > MAX_LABELS:
-        raise NnsegError(
-            f"{what}: {len(present):,} labels is past the limit of {MAX_LABELS:,}. Check that it is a mask."
-        )
+    require_labels_within_limit(len(present), what)
     for label in present:
         if region := Region.cut(labels == label, box.start):
             yield label, region

@@ -8,6 +8,7 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
+from nnseg.imaging.grouping import grouped
 from nnseg.radiomics.icc import FEWEST_CASES, Icc, intraclass_correlation
 from nnseg.radiomics.measuring import Measurement
 
@@ -85,15 +86,12 @@ class LabelRatings:
 
 def tabulate(measurements: Sequence[Measurement], sets: Sequence[str]) -> list[LabelRatings]:
     """Pair the measurements by case name and label."""
-    by_label: dict[int, list[Measurement]] = {}
-    for measurement in measurements:
-        by_label.setdefault(measurement.label, []).append(measurement)
     return [
         LabelRatings(
             _ratings(group, [each.features.values for each in group], sets),
             _ratings(group, [dict(each.sizes) for each in group], sets),
         )
-        for _, group in sorted(by_label.items())
+        for _, group in sorted(grouped(measurements, lambda each: each.label).items())
     ]
 
 

@@ -36,7 +36,7 @@ def resample(scan: Scan, region: Region, settings: Settings) -> tuple[Scan, Regi
     require_memory(int(min(math.prod(sizes.tolist()), 1e18)) * _BYTES_PER_VOXEL, "its resampled surroundings")
     to_old = np.diag([*(new_mm / old_mm), 1])
     to_old[:3, 3] = 0.5 * (new_mm - old_mm) / old_mm + first / per_old
-    box = _source_box(scan, to_old, sizes, settings)
+    box = _source_box(scan, region.box, to_old, sizes, settings)
     source = scan.cropped(box)
     # ITK's spline reads stray memory along an axis of two voxels. Mirrored to three, the spline is the same one.
     mirrored = [(0, int(size == 2 and settings.uses_spline)) for size in box.shape]
@@ -63,7 +63,7 @@ def resample_mask(mask: Mask, onto: Grid, what: object) -> Mask:
     return Mask(_onto(to_itk(mask.labels[None], mask.grid), target, "sitkNearestNeighbor"), onto, mask.names)
 
 
-def _source_box(scan: Scan, to_old: NDArray, sizes: NDArray, settings: Settings) -> Box:
+def _source_box(scan: Scan, outlined: Box, to_old: NDArray, sizes: NDArray, settings: Settings) -> Box:
     """Return as little of the image as gives the same voxels as all of it."""
     places = [to_old[axis, 3] + to_old[axis, axis] * np.arange(size) for axis, size in enumerate(sizes)]
     # Where a new voxel falls on an old one, or halfway between two, rounding decides the whole number or the nearest
@@ -73,7 +73,10 @@ def _source_box(scan: Scan, to_old: NDArray, sizes: NDArray, settings: Settings)
     is_whole = scan.voxels.dtype.kind != "f" and scan.normalising is None
     if any(halfway) or (is_whole and (all(on_centre) or not settings.uses_spline)):
         return Box((0, 0, 0), scan.grid.shape)
-    box = Box(tuple(math.floor(each[0]) for each in places), tuple(math.ceil(each[-1]) + 1 for each in places))
+    # Very coarse voxels can all have their centres far from the region.
+    start = (min(math.floor(each[0]), first) for each, first in zip(places, outlined.start, strict=True))
+    stop = (max(math.ceil(each[-1]) + 1, end) for each, end in zip(places, outlined.stop, strict=True))
+    box = Box(tuple(start), tuple(stop))
     return box.grown(_SPLINE_REACH, within=scan.grid.shape)
 
 

@@ -16,6 +16,7 @@ from nnseg.evaluation.lesions import measure_lesions
 from nnseg.imaging.image import Mask
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.postprocessing.slices import slice_axis
+from nnseg.radiomics.checking import general_notes, require_enough_levels
 from nnseg.radiomics.delegation import require_pyradiomics
 from nnseg.radiomics.icc import DEFAULT_FORM, form_named
 from nnseg.radiomics.matching import Matching, Outlined, as_one_case, match_masks, name_mask_sets
@@ -42,7 +43,6 @@ Paths = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
 _RESULTS: Final = ("features.csv", "icc.csv", "stable_features.csv", "failures.csv", "report.html")
 _PARAMETERS: Final = "parameters.json"
 _ICC_COLUMNS: Final = ("feature", "label", "form", "n", "icc", "ci_low", "ci_high")
-_FEWEST_LEVELS: Final = 4
 _MOST_LOGGED_NOTES: Final = 10
 _SMALL_BYTES: Final = 200_000
 
@@ -169,9 +169,9 @@ def _measure(matching: Matching, protocol: Protocol, on_progress: OnProgress) ->
     expect_cases(len(matching.cases))
     measured, failed = run_cases(work, matching.cases, stage="Features", on_progress=on_progress, workers=workers)
     measurements = [each for case in measured for each in case.measurements]
-    _require_enough_levels(measurements)
+    require_enough_levels(measurements)
     failures = (*matching.failures, *failed, *(each for case in measured for each in case.failures))
-    notes = [*matching.notes, *_general_notes(matching, measurements, protocol.parameters)]
+    notes = [*matching.notes, *general_notes(matching, measurements, protocol.parameters)]
     notes += dict.fromkeys(note for case in measured for note in case.notes)
     for note in notes[:_MOST_LOGGED_NOTES]:
         logger.info("%s", note)
@@ -182,38 +182,6 @@ def _measure(matching: Matching, protocol: Protocol, on_progress: OnProgress) ->
 def _is_small(case: Outlined) -> bool:
     """Small crops are mostly Python's own work, which threads only slow down."""
     return sum(path.stat().st_size for path in case.scan.image_files if path.exists()) < _SMALL_BYTES
-
-
-def _require_enough_levels(measurements: Sequence[Measurement]) -> None:
-    levels = [each.features.default_levels for each in measurements if each.features.default_levels]
-    if (coarse := sum(count < _FEWEST_LEVELS for count in levels)) > len(levels) / 2:
-        raise NnsegError(
-            f"The default bin width of 25 leaves {coarse} of {len(levels)} regions with fewer than {_FEWEST_LEVELS} "
-            "grey levels, as it does on PET and on normalised images, so their texture would mean nothing. "
-            "Give --bin-width (such as 0.25 for SUV) or --bin-count (such as 32)."
-        )
-
-
-def _general_notes(matching: Matching, measurements: Sequence[Measurement], parameters: Parameters) -> list[str]:
-    names = {each.case for each in measurements}
-    negative = sum(case.is_negative and case.name not in names for case in matching.cases)
-    blank = sum(bool(each.features.undefined) for each in measurements)
-    coarse = sum((each.features.default_levels or _FEWEST_LEVELS) < _FEWEST_LEVELS for each in measurements)
-    patients = [case.scan.patient or case.name for case in matching.cases if case.name in names]
-    notes = {
-        f"Negative cases, with nothing to measure: {negative:,}.": negative,
-        f"Regions with blank features: {blank:,}. The last column of features.csv gives the reasons.": blank,
-        f"Regions that the default bin width leaves with fewer than {_FEWEST_LEVELS} grey levels: {coarse:,}. "
-        "Their texture means little; --bin-width or --bin-count cures it.": coarse,
-        f"The {len(patients):,} cases come from {len(set(patients)):,} patients. ICC intervals take cases as "
-        "independent, so they are somewhat too narrow.": len(set(patients)) < len(patients),
-        "As in PyRadiomics, shape features cover only the part of an outline that lies in the box around its "
-        "resegmented voxels.": parameters.setting.resegment_range and not parameters.setting.resegment_shape,
-        "additionalInfo: the settings are in parameters.json, not in diagnostics columns.": (
-            parameters.setting.additional_info
-        ),
-    }
-    return [note for note, applies in notes.items() if applies]
 
 
 def _remove_earlier_results(output: Path, name: str) -> None:

@@ -213,6 +213,12 @@ def test_voxels_that_never_touch_have_no_neighbour_texture():
     assert blanks(found) == {f"{family}_{name}" for family in ("glcm", "ngtdm") for name in FAMILIES[family]}
 
 
+@pytest.mark.parametrize("spacing_mm", [50, 1000])
+def test_voxels_so_coarse_that_all_miss_the_region_are_refused_with_the_cure(spacing_mm):
+    with pytest.raises(NnsegError, match="finer spacing"):
+        extract_features(*lesion(), parameters({"resampledPixelSpacing": [spacing_mm] * 3}))
+
+
 def test_an_empty_resegmentation_leaves_the_shape():
     found = extract_features(*lesion(), parameters({"resegmentRange": [5000]}))
     assert len(blanks(found)) == 107 - len(FAMILIES["shape"])

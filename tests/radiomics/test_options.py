@@ -69,6 +69,8 @@ def test_options_overrule_the_file_under_every_image_type(tmp_path):
         ("voxelSetting: {kernelRadius: 2}", "feature maps"),
         ("setting: [", "not plain YAML"),
         ("- a list", "dictionary"),
+        ("# Nothing but a comment.", "it is empty"),
+        ("setting: {resampledPixelSpacing: [1.0e+308, 1, 1]}", "resampledPixelSpacing"),
     ],
 )
 def test_what_would_be_ignored_is_refused(tmp_path, text, cause):
