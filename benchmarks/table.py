@@ -37,14 +37,16 @@ class Table:
             {who: Cost(*cost) for who, cost in found.get(kind, {}).items()} for kind in ("whole", "first", "function")
         )
         work = ". ".join(filter(None, [race.work, found.get("agreement")]))
-        command, *beside = _beside_the_fastest(whole)
-        return [f"`{race.name}`", work, command, str(first.get("nnseg", "")), *beside, *_beside_the_fastest(function)]
+        command, *beside = _beside_peers(whole)
+        return [f"`{race.name}`", work, command, str(first.get("nnseg", "")), *beside, *_beside_peers(function)]
 
 
-def _beside_the_fastest(costs: dict[str, Cost]) -> list[str]:
+def _beside_peers(costs: dict[str, Cost]) -> list[str]:
+    """Return our cost, the peers' with the fastest first, and the gain over that one."""
     ours = costs.pop("nnseg", None)
-    if not costs:
-        return [str(ours or ""), "", ""]
-    name = min(costs, key=lambda peer: (costs[peer].is_stopped, costs[peer].seconds))
-    gain = f"{'over ' * costs[name].is_stopped}{float(f'{costs[name].seconds / ours.seconds:.2g}'):g}×" if ours else ""
-    return [str(ours or ""), f"{name}: {costs[name]}", gain]
+    peers = sorted(costs.items(), key=lambda peer: (peer[1].is_stopped, peer[1].seconds))
+    gain = ""
+    if ours and peers:
+        fastest = peers[0][1]
+        gain = f"{'over ' * fastest.is_stopped}{float(f'{fastest.seconds / ours.seconds:.2g}'):g}×"
+    return [str(ours or ""), "; ".join(f"{name} {cost}" for name, cost in peers), gain]

@@ -73,17 +73,17 @@ def evaluating() -> Iterator[Race]:
         Race,
         line=f"evaluate predicted true -o {OURS}",
         function=Call("nnseg.workflows.evaluate:evaluate", (*SIDES, OURS)),
-        peers=peers,
         agreement=largest_difference,
     )
     for cohort in cohorts(100):
-        yield scoring(name=f"evaluate-{cohort['size']}", **cohort)
+        yield scoring(name=f"evaluate-{cohort['size']}", **cohort, peers={"SciPy": peers["SciPy"]})
     for size, shape in (("small", (30, 101, 122)), ("large", (90, 303, 366)), ("tenfold", (380, 512, 512))):
         yield scoring(
-            name=f"organs-{size}",
+            name=f"evaluate-organs-{size}",
             size=size,
-            work=f"`evaluate`, 40 labels in {' × '.join(map(str, shape[::-1]))}",
+            work=f"40 labels in {' × '.join(map(str, shape[::-1]))}",
             make=partial(write_pairs, lambda _, shape=shape: organ_masks(shape), 1),
+            peers=peers,
         )
 
 
@@ -105,4 +105,4 @@ def largest_difference(folder: Path) -> str:
         for case, label, *values in json.loads((folder / THEIRS / "scores.json").read_text())
         for column, value in zip(("dice", "hd95_mm"), values, strict=True)
     ]
-    return f"Within {max(differences):.0e}"
+    return f"Within {max(differences):.0e}" if any(differences) else "Equal scores"

@@ -57,7 +57,7 @@ def radiomics() -> Iterator[Race]:
         yield Race(
             name=f"radiomics-{size}",
             size=size,
-            work=f"{count} × {len(sets)} masks of {voxels:,} voxels",
+            work=f"{count} lesion{'s' * (count > 1)} of {voxels:,} voxels{', 2 mask sets' * (sets == two)}",
             make=partial(write_lesions, count, voxels, sets),
             line=f"radiomics images {' '.join(sets)} -o {OURS}",
             function=Call("nnseg.workflows.radiomics:radiomics", ("images", sets, OURS)),
