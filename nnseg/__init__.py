@@ -1,1 +1,5 @@
-"""Self-configuring segmentation and detection of CT and MR scans. For research, not diagnosis."""
+"""Self-configuring segmentation, detection and classification of CT and MR scans. For research, not diagnosis."""
+
+from nnseg.runtime.kernel_cache import ensure_kernel_cache
+
+ensure_kernel_cache()

@@ -14,8 +14,8 @@ COMMANDS: Final = {
     "demo": "Take a synthetic CT cohort through everything.",
     "plan": "Check a data set, and plan its training.",
     "train": "Train a planned project.",
-    "predict": "Segment scans with an nnseg or nnU-Net model.",
-    "evaluate": "Score masks against references.",
+    "predict": "Segment scans with an nnseg or nnU-Net model, or classify pictures.",
+    "evaluate": "Score masks or predicted classes against references.",
     "tune": "Choose post-processing on validation masks.",
     "postprocess": "Filter and fill masks.",
     "compare": "Compare models and readers with the truth and each other.",
@@ -30,12 +30,13 @@ COMMANDS: Final = {
 def build_app(chosen: str | None = None) -> App:
     app = App(
         name="nnseg",
-        help="Segment and detect in CT and MR scans. For research, not diagnosis.",
+        help="Segment, detect and classify in CT and MR scans. For research, not diagnosis.",
         help_epilogue="Add --verbose for details. Exit status: 0 all done, 1 some cases failed, 2 nothing done.",
         version=lambda: version("nnseg"),
         default_parameter=Parameter(negative_iterable=()),
         result_action="return_value",
         exit_on_error=False,
+        suppress_keyboard_interrupt=False,
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
         # A summary spares importing the command, but would hide its own help.

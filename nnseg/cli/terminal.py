@@ -8,7 +8,7 @@ from typing import Final
 
 from rich.console import Console
 
-from nnseg.runtime.errors import Failure, NnsegError
+from nnseg.runtime.errors import Failure, NnsegError, printable
 from nnseg.runtime.progress import OnProgress, Progress
 
 # Markup is off, because messages hold users' text.
@@ -19,13 +19,13 @@ _SHORTEST_LOGGED_S: Final = 3  # Until a stage has run this long, its time left 
 
 
 def say(text: str) -> None:
-    _output.print(text)
+    _show(_output, text)
 
 
 def exit_status(*, done: int, failures: Sequence[Failure]) -> int:
     """Show the failures. Return 0 if there are none, 1 if some cases were done, and 2 if none was."""
     for failure in failures:
-        _messages.print(f"failed: {failure.case}: {failure.message.removeprefix(f'{failure.case}: ')}", style="red")
+        _show(_messages, f"failed: {failure.case}: {failure.message.removeprefix(f'{failure.case}: ')}", "red")
     return 0 if not failures else 1 if done else 2
 
 
@@ -36,21 +36,38 @@ def run_command(command: Callable[[], int | None], verbose: bool) -> int:
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
     try:
         return command() or 0
-    except NnsegError as error:
-        _messages.print(f"error: {error}", style="red")
-    except OSError as error:
-        logger.debug("The system refused.", exc_info=True)
-        where = f"{error.filename}: " if error.filename else ""
-        cure = "Check the path, its permissions and the free disk space, then run again."
-        _messages.print(f"error: {where}{error.strerror or error}. {cure}", style="red")
-    except ImportError as error:
-        logger.debug("An import failed.", exc_info=True)
-        _messages.print(f"error: {error}. Run `nnseg doctor` to check the install.", style="red")
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        logger.debug("The command stopped.", exc_info=True)
+        _show(_messages, f"error: {_explained(error)}", "red")
+        return 2
     finally:
         logger.removeHandler(handler)
-    return 2
+
+
+def _explained(error: Exception) -> str:
+    match error:
+        case NnsegError():
+            return str(error)
+        case OSError():
+            where = f"{error.filename}: " if error.filename else ""
+            cure = "Check the path, its permissions and the free disk space, then run again."
+            return f"{where}{error.strerror or error}. {cure}"
+        case MemoryError():
+            return "memory ran out. Close other programs, or use a larger machine."
+        case ImportError():
+            return f"{error}. Run `nnseg doctor` to check the install."
+    return f"unexpected {type(error).__name__}: {error}. Please report it, with --verbose and `nnseg doctor`."
+
+
+def _show(console: Console, text: str, style: str | None = None) -> None:
+    console.print(_safe(text, console), style=style)
+
+
+def _safe(text: str, console: Console) -> str:
+    """A user's text must neither steer the terminal nor fail in its encoding."""
+    return printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 @contextmanager
@@ -61,15 +78,16 @@ def showing_progress() -> Iterator[OnProgress]:
         return
     from rich import progress as bars
 
-    stage, detail = (bars.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[detail]}"))
+    stage, note = (bars.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[detail]}"))
     columns = (stage, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn(elapsed_when_finished=True))
-    with bars.Progress(*columns, detail, console=_messages, refresh_per_second=2) as display:
+    with bars.Progress(*columns, note, console=_messages, refresh_per_second=2) as display:
         tasks: dict[str, bars.TaskID] = {}
 
         def draw(progress: Progress) -> None:
             if progress.stage not in tasks:
-                tasks[progress.stage] = display.add_task(progress.stage, detail="")
-            display.update(tasks[progress.stage], completed=progress.done, total=progress.total, detail=progress.detail)
+                tasks[progress.stage] = display.add_task(_safe(progress.stage, _messages), detail="")
+            detail = _safe(progress.detail, _messages)
+            display.update(tasks[progress.stage], completed=progress.done, total=progress.total, detail=detail)
 
         yield draw
 
@@ -89,11 +107,11 @@ def _progress_lines() -> OnProgress:
             last_line_s = now_s
             left_s = round((now_s - start_s) * (progress.total - progress.done) / (progress.done - start_done))
             share = progress.done / progress.total
-            _messages.print(f"{progress.stage}: {share:.0%}, {left_s // 60}:{left_s % 60:02} left  {progress.detail}")
+            _show(_messages, f"{progress.stage}: {share:.0%}, {left_s // 60}:{left_s % 60:02} left  {progress.detail}")
 
     return write
 
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _messages.print(self.format(record), style="yellow" if record.levelno >= logging.WARNING else None)
+        _show(_messages, self.format(record), "yellow" if record.levelno >= logging.WARNING else None)

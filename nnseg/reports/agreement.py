@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Final
 
+from matplotlib.axes import Axes
+
 from nnseg.evaluation.agreement import Agreement
 from nnseg.reports.charts import COLOURS, add_panels, as_picture, chart
 from nnseg.reports.page import Picture, format_cell
@@ -27,9 +29,12 @@ def bland_altman_chart(agreements: Mapping[str, Agreement], caption: str, name: 
                 if math.isfinite(estimate.low):
                     axes.axhspan(estimate.low, estimate.high, color=COLOURS[1], alpha=0.12, linewidth=0)
                     axes.axhline(estimate.value, color=COLOURS[1], linestyle=style, linewidth=1)
-                    text = f" {format_cell(estimate.value)}".replace("-", "−")
-                    axes.text(
-                        1, estimate.value, text, transform=axes.get_yaxis_transform(), va="center", color=COLOURS[1]
-                    )
+                    _label_line(axes, estimate.value)
         legend = "Solid: the mean difference. Dashed: the 95% limits of agreement. Shaded: their 95% intervals."
         return as_picture(figure, f"{caption} {legend}", name)
+
+
+def _label_line(axes: Axes, value: float) -> None:
+    """Leave a gap, or the end of the line would read as a minus sign."""
+    text = ("+" if value > 0 else "") + format_cell(value).replace("-", "−")
+    axes.text(1.03, value, text, transform=axes.get_yaxis_transform(), va="center", color=COLOURS[1])

@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Final
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from nnseg.reports.page import Picture
+from nnseg.runtime.errors import printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS: Final = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
@@ -30,14 +32,16 @@ _STYLE: Final[Any] = {
 @contextmanager
 def chart(width_in: float = 6.0, height_in: float = 3.4) -> Iterator[Figure]:
     """Yield an empty figure. Draw on it and call `as_picture` inside the block."""
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # The browser draws the text, in its own fonts.
         yield Figure(figsize=(width_in, height_in), layout="constrained")
 
 
 def as_picture(figure: Figure, caption: str, name: str = "") -> Picture:
-    content = io.BytesIO()
+    content = io.StringIO()
     figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
-    return Picture(caption, content.getvalue(), "svg", name)
+    # XML forbids most control characters, which a user's text may hold.
+    return Picture(caption, printable(content.getvalue()).encode(), "svg", name)
 
 
 def add_panels(figure: Figure, count: int, *, across: int, right_in: float = 0.15) -> list[Axes]:

@@ -13,7 +13,7 @@ from typing import Literal
 from jinja2 import Environment, PackageLoader
 
 from nnseg.reports.layout import Piece, lay_out
-from nnseg.runtime.files import atomic_path, write_text
+from nnseg.runtime.files import write_bytes, write_text
 from nnseg.runtime.tables import Row, column_names, write_csv
 
 
@@ -114,5 +114,4 @@ def _save_beside(block: Block, folder: Path) -> None:
     elif isinstance(block, Table) and block.name:
         write_csv(folder / "tables" / f"{block.name}.csv", block.rows)
     elif isinstance(block, Picture) and block.name:
-        with atomic_path(folder / "figures" / f"{block.name}.{block.format}") as partial:
-            partial.write_bytes(block.content)
+        write_bytes(folder / "figures" / f"{block.name}.{block.format}", block.content)

@@ -53,7 +53,8 @@ def _pictures(
     text = f"Each picture is {view}. Cases with a note come first."
     if len(names) <= len(OUTLINES):
         colours = list(OUTLINES)
-        legend = (f"{name} ({value}) in {colours[(value - 1) % len(colours)]}" for value, name in names.items())
+        titles = {value: name if name == f"label {value}" else f"{name} ({value})" for value, name in names.items()}
+        legend = (f"{title} in {colours[(value - 1) % len(colours)]}" for value, title in titles.items())
         text += f" Outlines: {', '.join(legend)}."
     if len(chosen) < len(rows):
         text += f" This page shows {len(chosen)} of {len(rows)} cases; --overlays saves a picture of each."

@@ -93,11 +93,10 @@ def _install() -> str:
 
 
 def _machine() -> str:
-    import psutil
-
+    from nnseg.runtime.memory import free_memory
     from nnseg.runtime.parallel import core_count
 
-    memory_gb, disk_gb = psutil.virtual_memory().available / 1e9, shutil.disk_usage(Path.cwd()).free / 1e9
+    memory_gb, disk_gb = free_memory() / 1e9, shutil.disk_usage(Path.cwd()).free / 1e9
     system = f"{platform.system()} on {platform.machine()}"
     return f"{system}, {core_count()} core(s), {memory_gb:.0f} GB of free memory, {disk_gb:.0f} GB free on this disk"
 
