@@ -129,9 +129,8 @@ def time_planning(folder: Path) -> None:
                     folder / "many" / f"{name}.jpg"
                 )
     cost = run_measured([*NNSEG, "plan", folder / "many", "-o", folder / "many-project"])
-    print(
-        f"{len(series):,} slices: {cost}; leaking {leaking_share(ClassProject.open(folder / 'many-project'), series):.1%}"
-    )
+    leaking = leaking_share(ClassProject.open(folder / "many-project"), series)
+    print(f"{len(series):,} slices: {cost}; leaking {leaking:.1%}")
 
 
 PARTS = {"leakage": measure_leakage, "features": time_features, "accuracy": measure_accuracy, "planning": time_planning}

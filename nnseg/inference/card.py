@@ -1,6 +1,5 @@
 """A stored model: `model.json` says what it is, and each `fold_N/weights.safetensors` holds one network."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar, Final, Literal, Self
@@ -12,7 +11,6 @@ from torch import Tensor
 from nnseg.plans.plan import Configuration, DataPlan
 from nnseg.postprocessing.steps import Steps
 from nnseg.runtime.files import write_bytes
-from nnseg.runtime.limits import MAX_STAGES
 from nnseg.runtime.stored import Stored, read_json
 
 Fold = int | Literal["all"]
@@ -22,11 +20,6 @@ WEIGHTS_NAME: Final = "weights.safetensors"
 RANKING_NAME: Final = "ranking.json"
 FIRST_STAGE_NAME: Final = "first_stage"
 PARTNER_NAME: Final = "partner"
-
-_MOST_DEPTH: Final = 64
-_MOST_FEATURES: Final = 8192
-_MOST_KERNEL: Final = 31
-_MOST_PATCH_VOXELS: Final = 2**28
 
 
 class ModelCard(Stored):
@@ -48,25 +41,9 @@ class ModelCard(Stored):
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
-        patch, shape = self.configuration.patch_size, self.configuration.architecture
-        lengths = {len(each) for each in (patch, self.configuration.spacing_mm, *shape.kernels, *shape.strides)}
-        if lengths not in ({2}, {3}) or sorted(self.data.transpose) != [0, 1, 2]:
-            raise ValueError("its patch, spacing, kernels, strides and transpose do not describe 2 or 3 axes")
-        if len(set(self.mirror_axes) & set(range(len(patch)))) != len(self.mirror_axes):
+        self.configuration.require_runnable(self.data.transpose)
+        if len(set(self.mirror_axes) & set(range(len(self.configuration.patch_size)))) != len(self.mirror_axes):
             raise ValueError("its mirror_axes are not different axes of its patch")
-        if set(shape.strides[0]) != {1}:
-            raise ValueError("its first stage has a stride")
-        if any(size % math.prod(strides) for size, *strides in zip(patch, *shape.strides, strict=True)):
-            raise ValueError("its patch is not divisible by its strides")
-        for name, size, most in (
-            ("stages", len(shape.features), MAX_STAGES),
-            ("blocks in a stage", max(shape.encoder_depths + shape.decoder_depths), _MOST_DEPTH),
-            ("features", max(shape.features), _MOST_FEATURES),
-            ("voxels across a kernel", max(map(max, shape.kernels)), _MOST_KERNEL),
-            ("voxels in a patch", math.prod(patch), _MOST_PATCH_VOXELS),
-        ):
-            if size > most:
-                raise ValueError(f"it asks for {size:,} {name}, past the limit of {most:,}")
         return self
 
 

@@ -1,17 +1,23 @@
 """What a network needs to know about its data. `plan.json` and every stored model are made of these values."""
 
-from typing import Annotated, ClassVar, Literal, Self
+import math
+from typing import Annotated, ClassVar, Final, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from nnseg.datasets.labels import Label
 from nnseg.imaging.palette import Palette
 from nnseg.imaging.units import Units
-from nnseg.runtime.limits import MAX_LABELS
+from nnseg.runtime.limits import MAX_LABELS, MAX_STAGES
 from nnseg.runtime.stored import Stored, Value
 
 Sizes = tuple[PositiveInt, ...]
 Normalisation = Literal["ct", "zscore", "none", "rescale_0_1", "rgb_0_1"]
+
+_MOST_DEPTH: Final = 64
+_MOST_FEATURES: Final = 8192
+_MOST_KERNEL: Final = 31
+_MOST_PATCH_VOXELS: Final = 2**28
 
 
 class Intensities(Value):
@@ -60,6 +66,26 @@ class Configuration(Value):
     batch_dice: bool
     architecture: Architecture
 
+    def require_runnable(self, transpose: tuple[int, ...]) -> None:
+        """Raise ValueError, for the validators of the files that hold a configuration."""
+        patch, shape = self.patch_size, self.architecture
+        lengths = {len(each) for each in (patch, self.spacing_mm, *shape.kernels, *shape.strides)}
+        if lengths not in ({2}, {3}) or sorted(transpose) != [0, 1, 2]:
+            raise ValueError("its patch, spacing, kernels, strides and transpose do not describe 2 or 3 axes")
+        if set(shape.strides[0]) != {1}:
+            raise ValueError("its first stage has a stride")
+        if any(size % math.prod(strides) for size, *strides in zip(patch, *shape.strides, strict=True)):
+            raise ValueError("its patch is not divisible by its strides")
+        for name, size, most in (
+            ("stages", len(shape.features), MAX_STAGES),
+            ("blocks in a stage", max(shape.encoder_depths + shape.decoder_depths), _MOST_DEPTH),
+            ("features", max(shape.features), _MOST_FEATURES),
+            ("voxels across a kernel", max(map(max, shape.kernels)), _MOST_KERNEL),
+            ("voxels in a patch", math.prod(patch), _MOST_PATCH_VOXELS),
+        ):
+            if size > most:
+                raise ValueError(f"it asks for {size:,} {name}, past the limit of {most:,}")
+
 
 class Pictures(Value):
     """Says that the data are pictures, whose spacing is one pixel."""
@@ -105,3 +131,13 @@ class Plan(Stored):
     data: DataPlan
     configurations: dict[str, Configuration]
     network: str = "unet"  # The network that the configurations were sized for.
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        """People edit plans by hand."""
+        for name, configuration in self.configurations.items():
+            try:
+                configuration.require_runnable(self.data.transpose)
+            except ValueError as error:
+                raise ValueError(f"in {name}, {error}") from None
+        return self

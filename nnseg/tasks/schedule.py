@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
+from nnseg.networks.compute import Compute
 from nnseg.networks.team import Team
+from nnseg.runtime.durations import spell_duration
 from nnseg.trainers.learner import Learner, Task
 from nnseg.trainers.length import Length, Steps, Timed
 from nnseg.trainers.loop import Run, run_training
@@ -37,3 +39,10 @@ class Schedule:
             seconds = max(self.seconds - (now_s - entered_s), self.seconds / 2, 1e-3)
             length = Timed(now_s, seconds, run.standing.step, run.standing.progress, self.reserved_steps)
         return run_training(run, task, length, on_step)
+
+
+def default_length_note(fold_s: float, compute: Compute) -> str:
+    return (
+        f"No length was given, so each fold trains for {spell_duration(fold_s)}, chosen for this data on {compute}. "
+        "Set another with --budget or --steps."
+    )

@@ -105,7 +105,7 @@ def predict(
     del stored  # The networks hold their own copy of the weights.
     with joined_team() as team, ExitStack() as held:
         if team.leads:
-            held.enter_context(exclusive_folder(folder.path, *folder.subfolders))
+            held.enter_context(exclusive_folder(folder.path))
             for fact in facts:
                 logger.info("%s", fact)
         return _run(batch, found, team, facts, on_progress)
@@ -176,10 +176,8 @@ def _run(batch: Batch, found: Found, team: Team, facts: Sequence[str], on_progre
 
 
 def _start(batch: Batch, found: Found) -> dict[str, Receipt]:
-    folder = batch.folder
-    folder.tell_moved([path for failure in found.failures for path in folder.retire(failure.case)])
-    names = {case.name for case in found.cases}
-    return folder.start(names, settings_hash=batch.settings_hash, batch_hash=batch.batch_hash)
+    names, failed = {case.name for case in found.cases}, [failure.case for failure in found.failures]
+    return batch.folder.start(names, failed=failed, settings_hash=batch.settings_hash, batch_hash=batch.batch_hash)
 
 
 def _write_summaries(batch: Batch, receipts: Mapping[str, Receipt], rows: Sequence[Row], facts: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final, Literal
 from pydantic import Field, PositiveInt
 
 from nnseg.networks.classifiers import Head
-from nnseg.plans.classes.plan import Method
+from nnseg.plans.classes.plan import Method, MirrorAxes
 from nnseg.runtime.errors import NnsegError
 from nnseg.trainers.augmentation import Augmentation, Share
 from nnseg.trainers.recipe import Recipe
@@ -124,5 +124,5 @@ def find_class_recipe(recipe: str | Recipe) -> ClassRecipe:
     return CLASS_RECIPES[name]
 
 
-def mirror_axes_of(recipe: ClassRecipe, unsided: tuple[int, ...] = (1,)) -> tuple[int, ...]:
-    return {"all": (0, 1), "unsided": unsided, "none": ()}[recipe.mirror]
+def mirror_axes_of(recipe: ClassRecipe, unsided: MirrorAxes = (1,)) -> MirrorAxes:
+    return unsided if recipe.mirror == "unsided" else (0, 1) if recipe.mirror == "all" else ()

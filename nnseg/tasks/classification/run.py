@@ -16,12 +16,13 @@ from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.tasks.classification.cache import CachedSquares, cache_squares
 from nnseg.tasks.classification.fold import ClassJob
 from nnseg.tasks.classification.records import ClassifierFolder, HeldOut
-from nnseg.tasks.classification.settling import ClassSettings, ClassSetup, settle
+from nnseg.tasks.classification.settling import ClassSettings, ClassSetup, Workload, settle
 from nnseg.tasks.classification.task import LEAST_SCORES, closing_steps
 from nnseg.tasks.model_run import ModelRun
 from nnseg.tasks.session import Session
 from nnseg.trainers.budget import Budget
 
+_SCORING_S: Final = 2  # The intervals, and the page's charts.
 _STORING_S: Final = 0.7  # Writing a fold's weights, and reading them back for its validation.
 
 
@@ -33,10 +34,17 @@ class ClassifierRun(ModelRun):
     settings: ClassSettings
 
     def settle(self) -> ClassSetup:
-        session, count = self.session, len(self.session.split(self.folds[0]).train)
-        return settle(
-            session.project.plan, self.settings, session.compute, training_count=count, team_size=session.team.size
+        session = self.session
+        work = Workload(
+            training_count=len(session.split(self.folds[0]).train),
+            picture_count=len(session.cases),
+            fold_count=len(self.folds),
+            team_size=session.team.size,
         )
+        return settle(session.project.plan, self.settings, session.compute, work)
+
+    def closing_s(self, setup: ClassSetup) -> float:
+        return _SCORING_S
 
     def prepare(self, names: Sequence[str], setup: ClassSetup) -> CachedSquares:
         """Frozen features go into their cache here, once for all folds and processes."""
