@@ -1,12 +1,14 @@
-"""The six-model detection study on two cohorts.
+"""The six-model detection study on two cohorts, and the two classification studies under both protocols.
 
-python -m benchmarks.studies [synthetic] [nodules] [--output FOLDER] [--budget 3m]
+python -m benchmarks.studies [synthetic] [nodules] [renal] [brain] [--output FOLDER] [--budget 3m]
 """
 
 import argparse
 import csv
+import json
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.measuring import DATA, NNSEG, run_measured
@@ -57,16 +59,37 @@ def nodules(folder: Path, budget: str) -> None:
     _study(folder, _NODULE_STUDY, budget)
 
 
-def _study(folder: Path, text: str, budget: str) -> None:
+def renal(folder: Path, budget: str) -> None:
+    credit = "Slices of the CT KIDNEY DATASET, gathered and labelled by Islam et al. 2022 (CC BY 4.0)."
+    _example(folder, "renal", DATA / "kidney_slices" / "images", credit, budget, ["flaws", "leakage", "training"])
+
+
+def brain(folder: Path, budget: str) -> None:
+    credit = "Slices of Jun Cheng's brain tumour data set on figshare (CC BY 4.0)."
+    _example(folder, "brain", DATA / "brain_slices", credit, budget, ["class_metrics", "ssim", "splits", "training"])
+
+
+def _example(folder: Path, paper: str, dataset: Path, credit: str, budget: str, tables: Sequence[str]) -> None:
+    """The shipped example under each protocol, with only its data and their credit filled in."""
+    text = example_text(paper).replace('dataset = "slices"', f"dataset = {json.dumps(str(dataset))}")
+    for protocol in ("paper", "sound"):
+        settings = f'notice = "{credit}"\nprotocol = "{protocol}"'
+        _study(folder / protocol, text.replace('protocol = "paper"', settings), budget, tables)
+
+
+def _study(
+    folder: Path, text: str, budget: str, tables: Sequence[str] = ("validation", "summary", "radiomics")
+) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "study.toml").write_text(text, encoding="utf-8")
     cost = run_measured([*NNSEG, "study", folder / "study.toml", "-o", folder / "out", "--budget", budget])
-    print(f"{folder.name}, six models, --budget {budget}: {cost}")
-    for name in ("validation", "summary", "radiomics"):
+    print(f"{folder.name}, --budget {budget}: {cost}")
+    for name in tables:
         print((folder / "out" / "tables" / f"{name}.csv").read_text(encoding="utf-8"))
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (synthetic, nodules)}
+    parts = {part.__name__: part for part in (synthetic, nodules, renal, brain)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--output", type=Path, help="keep the results here")

@@ -1,0 +1,1 @@
+"""What the renal and the brain study share: pictures, their split, backbones and fine-tuning."""

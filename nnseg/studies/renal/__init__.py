@@ -1,0 +1,1 @@
+"""The renal study: a threshold filter, fused deep features and six classifiers."""
