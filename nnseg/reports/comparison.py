@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from nnseg.evaluation.intervals import RESAMPLES, ProportionMethod
 from nnseg.evaluation.readers import ReaderComparison, Readings
-from nnseg.reports.evaluation_tables import estimate_cell
+from nnseg.reports.evaluation_tables import INTERVAL_TITLES, estimate_cell
 from nnseg.reports.page import Block, Picture, Table
 from nnseg.runtime.errors import list_some
 
@@ -114,7 +114,7 @@ def reading_caveats(readings: Readings) -> Iterator[str]:
 
 
 def describe_reader_methods(interval: ProportionMethod) -> str:
-    proportions = "Wilson's" if interval == "wilson" else "Clopper and Pearson's exact"
+    proportions = INTERVAL_TITLES[interval]
     return (
         f"In the comparison of calls, proportions have {proportions} 95% intervals. Each pair was compared by the "
         "exact, two-sided McNemar test on all cases (accuracy), on the positives (sensitivity) and on the negatives "

@@ -140,7 +140,7 @@ def describe_methods(results: Results) -> list[str]:
     }[metrics.hd95]
     score = "total predicted volume" if results.per == "case" else "largest predicted lesion's volume"
     overlap = f"an intersection over union of at least {metrics.lesion_iou:g}" if metrics.lesion_iou else "any overlap"
-    proportions = "Wilson's" if metrics.intervals == "wilson" else "Clopper and Pearson's exact"
+    proportions = tables.INTERVAL_TITLES[metrics.intervals]
     regions = "".join(f" {name} is labels {', '.join(map(str, of))} together." for name, of in results.regions.items())
     sizes = (
         "Pictures have no spacing, so distances and areas are in pixels (px)."

@@ -12,6 +12,7 @@ from nnseg.reports.page import format_cell
 from nnseg.runtime.tables import Row
 
 STAGE_TITLES: Final = {"raw": "before", "processed": "after"}
+INTERVAL_TITLES: Final = {"wilson": "Wilson's", "exact": "Clopper and Pearson's exact"}
 SIZE_TITLES: Final = {
     "length_mm": "Length (mm)",
     "width_mm": "Width (mm)",

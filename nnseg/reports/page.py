@@ -1,6 +1,7 @@
 """One offline HTML page, built from plain values. All text is escaped."""
 
 import base64
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Literal
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, Template
 
 from nnseg.reports.layout import Piece, lay_out
 from nnseg.runtime.files import write_bytes, write_text
@@ -82,10 +83,7 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     for section in sections:
         for block in section.blocks:
             _save_beside(block, path.parent)
-    environment = Environment(loader=PackageLoader("nnseg.reports"), autoescape=True, trim_blocks=True)
-    environment.filters.update(kind=lambda block: type(block).__name__)
-    page = environment.get_template("page.html").render(title=title, sections=sections, version=version("nnseg"))
-    write_text(path, page)
+    write_text(path, _template().render(title=title, sections=sections))
 
 
 def format_cell(value: object) -> str:
@@ -105,6 +103,13 @@ def format_cell(value: object) -> str:
         return "∞" if number > 0 else "-∞"
     size = abs(number)
     return format(number, ",.0f" if size >= 1000 else ".1f" if size >= 10 else ".1e" if 0 < size < 0.001 else ".3f")
+
+
+@functools.cache
+def _template() -> Template:
+    environment = Environment(loader=PackageLoader("nnseg.reports"), autoescape=True, trim_blocks=True)
+    environment.filters.update(kind=lambda block: type(block).__name__)
+    return environment.get_template("page.html", globals={"version": version("nnseg")})
 
 
 def _save_beside(block: Block, folder: Path) -> None:

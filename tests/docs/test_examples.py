@@ -17,6 +17,7 @@ from nnseg.runtime.files import write_json
 from nnseg.runtime.tables import write_csv
 from nnseg.workflows import plan as planning
 from nnseg.workflows import train as training
+from tests.datasets.pictures import write_classes
 from tests.docs.manual import NAMED, PAGES, commands_in, parse
 from tests.reports.browser import chromium, faults_of
 
@@ -41,7 +42,8 @@ _MUST_RUN = {
     "docs/prediction.md": {"predict"},
     "docs/radiomics.md": {"radiomics"},
 }
-_TRAINING_PAGES = ("README.md", "docs/first-steps.md")
+_TUTORIALS = ("docs/first-steps.md", "docs/classification.md")
+_TRAINING_PAGES = ("README.md", *_TUTORIALS)
 _TESTED_ELSEWHERE = ("demo", "study", "doctor")
 _OWN_CODE = {"MyNet": lambda channels, outputs: torch.nn.Conv3d(channels, outputs, 1)}
 
@@ -56,7 +58,7 @@ def shortened(planner):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(planning, "start_planner", lambda: contextlib.nullcontext(planner))
         patch.setattr(phantoms, "write_cohort", write_few)
-        patch.setattr(training, "train", lambda *at, **own: train(*at, **own | {"budget_s": None, "steps": 12}))
+        patch.setattr(training, "train", lambda *at, **own: train(*at, **own | {"budget_s": None, "steps": 6}))
         patch.setattr(logging, "basicConfig", lambda **_: None)
         registered = set(catalogue.NETWORKS)
         yield
@@ -77,6 +79,8 @@ def follow(page, *, source=None):
             continue
         for words in commands_in(text):
             if words[0] in _TESTED_ELSEWHERE or (words[0] in ("plan", "train") and page.name not in _TRAINING_PAGES):
+                continue
+            if "--perturb" in words:  # Slow, and the first steps already have an ICC.
                 continue
             inputs = inputs_of(words)
             if source and not all(path.exists() or str(path) in _INPUTS for path in inputs):
@@ -119,7 +123,7 @@ def first_steps(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.blocks and "first-steps" not in page.name], ids=str)
+@pytest.mark.parametrize("page", [page for page in PAGES if page.blocks and page.name not in _TUTORIALS], ids=str)
 def test_each_pages_examples_run(page, first_steps, tmp_path, monkeypatch):
     # Out of the way of the page's own `scans`, and copied, since an example may train in it.
     for name in ("scans", "project"):
@@ -129,8 +133,20 @@ def test_each_pages_examples_run(page, first_steps, tmp_path, monkeypatch):
     assert set(follow(page, source=first_steps)) >= _MUST_RUN.get(page.name, set())
 
 
-def test_the_pages_of_the_first_steps_are_sound_offline_wide_narrow_and_printed(first_steps):
-    pages = sorted(first_steps.rglob("report.html"))
-    assert len(pages) == 5
+@pytest.fixture(scope="module")
+def classified(tmp_path_factory):
+    folder, train = tmp_path_factory.mktemp("classification"), training.train
+    write_classes(folder / "slices", {"dots": 10, "stripes": 10})
+    write_classes(folder / "new_slices", {"dots": 3, "stripes": 3}, seed=100)
+    with contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
+        undownloaded = {"networks": ["tiny-scratch"], "folds": [0]}
+        patch.setattr(training, "train", lambda *at, **own: train(*at, **own | undownloaded))
+        assert follow(NAMED["docs/classification.md"])[:4] == ["plan", "train", "predict", "evaluate"]
+    return folder
+
+
+def test_the_tutorials_pages_are_sound_offline_wide_narrow_and_printed(first_steps, classified):
+    pages = [*first_steps.rglob("report.html"), *classified.rglob("report.html")]
+    assert len(pages) == 9
     with chromium() as browser:
-        assert {path.parent.name: faults for path in pages if (faults := faults_of(browser, path))} == {}
+        assert {path: faults for path in pages if (faults := faults_of(browser, path))} == {}

@@ -1,9 +1,9 @@
 """All that the manual names exists."""
 
+import inspect
 import pkgutil
 import re
 import tomllib
-import typing
 
 import pytest
 from ruamel.yaml import YAML
@@ -43,7 +43,8 @@ def test_each_whole_command_parses(page):
 
 @pytest.mark.parametrize("page", [*CURRENT, *HELP_PAGES], ids=str)
 def test_each_option_exists(page, options):
-    scripts = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "benchmarks").rglob("*.py"))
+    paths = [*ROOT.glob("benchmarks/**/*.py"), *ROOT.glob("tests/**/conftest.py")]
+    scripts = "".join(path.read_text(encoding="utf-8") for path in paths)
     anywhere = {"--help", "--verbose", "--version", "--install-completion"}
     of_others = {"--disable_tta", "--save_probabilities", *re.findall(r'"(--[\w-]+)"', scripts)}
     for code in page.inline_code:
@@ -75,12 +76,18 @@ def test_the_readme_lists_every_page():
     assert {name for name in NAMED if name != "README.md"} <= {link.split("#")[0] for link in NAMED["README.md"].links}
 
 
+def result_class(function):
+    """The first class in the annotation, which its module may import only for type checkers."""
+    name, module = re.search(r'\) -> "?(\w+)', inspect.getsource(function))[1], inspect.getmodule(function)
+    imported = re.search(rf"from (\S+) import .*\b{name}\b", inspect.getsource(module))
+    return pkgutil.resolve_name(f"{imported[1] if imported else module.__name__}:{name}")
+
+
 def test_each_command_has_a_function_whose_result_has_what_the_manual_says():
     rows = re.findall(r"^\| `(nnseg\.[\w.]+)`(.*)\| (.*) \|$", NAMED["docs/python.md"].text, re.MULTILINE)
     assert all(f".{command}.{command}" in "".join(map("".join, rows)) for command in COMMANDS)
     for function, _, names in rows:
-        returned = pkgutil.resolve_name(function).__annotations__["return"]
-        result = (typing.get_args(returned) or [returned])[0]
+        result = result_class(pkgutil.resolve_name(function))
         assert {"failures", *re.findall(r"`(\w+)`", names)} <= {*dir(result), *result.__annotations__}, function
 
 
