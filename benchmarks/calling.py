@@ -13,6 +13,7 @@ from pathlib import Path
 
 REQUEST, ANSWER = "call.pickle", "call.json"
 _ENOUGH_S, _MOST_CALLS = 2, 20
+_LONG_S = 5  # A first call also loads what is imported late, so any but a long one is repeated.
 
 
 def renew(output: Path, start: Path | None) -> None:
@@ -25,7 +26,7 @@ def renew(output: Path, start: Path | None) -> None:
 def main() -> None:
     name, arguments, keywords, output, start = pickle.loads(Path(REQUEST).read_bytes())
     function, times, ends = pkgutil.resolve_name(name), [], []
-    while sum(times) < _ENOUGH_S and len(times) < _MOST_CALLS:
+    while sum(times) < (_ENOUGH_S if times[1:] else _LONG_S) and len(times) < _MOST_CALLS:
         if times:
             renew(output, start)
         began = time.time()

@@ -23,6 +23,14 @@ _MOST_CHARTED_LABELS: Final = 4
 _MOST_PAIRED_SETS: Final = 6
 _MOST_NOTES: Final = 50
 _ENOUGH_CASES: Final = 30  # Koo and Li's rule of thumb.
+_SIZES_OF_SCANS: Final = (
+    "Length runs from head to foot, width from left to right and height from front to back, across the label's "
+    "largest lesion. Volume is that of the whole label."
+)
+_SIZES_OF_PICTURES: Final = (
+    "Width and height are those of the label's largest object. Area is that of the whole label, and stands for "
+    "volume below."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -82,11 +90,15 @@ class Reproducibility:
         own = {"ICC": self.form, "Stable above": self.threshold, "Thin slices, up to": f"{self.thin_mm:g} mm"}
         return [
             Section("Reproducibility of the features", list(self._overview())),
-            Section("By family and slice thickness", list(self._groups())),
+            Section("By family" if self._is_of_pictures else "By family and slice thickness", list(self._groups())),
             Section("Agreement of size", list(self._sizes())),
             Section("Stable features, and those that follow volume", list(self._volume())),
             _method_section({**own, **settings}, notes, failures),
         ]
+
+    @cached_property
+    def _is_of_pictures(self) -> bool:
+        return all(math.isnan(mm) for each in self.labels for mm in each.features.slice_mm)
 
     @cached_property
     def _volume_rho(self) -> list[dict[str, float]]:
@@ -139,8 +151,9 @@ class Reproducibility:
         image_types = self._by("Image", lambda feature: split_column(feature).image_type)
         if len(image_types) > len(self.labels):
             yield Table("By image type.", image_types, f"{self.name}-image-types")
-        caption = "By slice thickness, taken as the distance between slices before any resampling."
-        yield Table(caption, self._within("Slices", self._thicknesses), f"{self.name}-thickness")
+        if not self._is_of_pictures:
+            caption = "By slice thickness, taken as the distance between slices before any resampling."
+            yield Table(caption, self._within("Slices", self._thicknesses), f"{self.name}-thickness")
         if 2 < len(self.sets) <= _MOST_PAIRED_SETS:
             caption = "By pair of mask sets, on the cases that both outline."
             yield Table(caption, self._within("Mask sets", self._pairs), f"{self.name}-pairs")
@@ -159,8 +172,8 @@ class Reproducibility:
         ]
 
     def _thicknesses(self, ratings: Ratings) -> Iterator[tuple[str, Ratings]]:
-        is_thin = ratings.slice_mm.round(2) <= self.thin_mm
-        for name, chosen in (("thin: up to", is_thin), ("thick: over", ~is_thin)):
+        slice_mm = ratings.slice_mm.round(2)  # A picture has none, and is in neither group.
+        for name, chosen in (("thin: up to", slice_mm <= self.thin_mm), ("thick: over", slice_mm > self.thin_mm)):
             if chosen.any():
                 yield f"{name} {self.thin_mm:g} mm", ratings.of_cases(chosen)
 
@@ -169,10 +182,7 @@ class Reproducibility:
             yield f"{self.sets[first]} and {self.sets[second]}", ratings.of_sets([first, second])
 
     def _sizes(self) -> Iterator[Block]:
-        yield Text(
-            "Length runs from head to foot, width from left to right and height from front to back, across the label's "
-            "largest lesion. Volume is that of the whole label."
-        )
+        yield Text(_SIZES_OF_PICTURES if self._is_of_pictures else _SIZES_OF_SCANS)
         rows = [
             {"Label": each.label, "Measure": each.feature, "Slices": name, "Cases": each.n, self.form: each.icc}
             | {"95% interval": _interval(each.ci_low, each.ci_high)}

@@ -198,6 +198,8 @@ def test_pictures_are_measured_in_pixels_by_their_largest_object(tmp_path):
     apart = rows(tmp_path / "out" / "tables" / "radiomics-size-agreement.csv")
     expected = {"Width (pixels)": 0, "Height (pixels)": 0, "Area (pixels)": 1}
     assert {row["Measure"]: float(row["Mean difference"]) for row in apart} == expected
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "slice thickness" not in page and "head to foot" not in page
 
 
 def test_a_rerun_removes_only_its_own_stale_results(cohort):
