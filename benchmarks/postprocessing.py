@@ -10,7 +10,6 @@ from scipy import ndimage
 from skimage.morphology import convex_hull_object
 
 from benchmarks.measuring import best_seconds
-from benchmarks.peers.cc3d_hulls import filter_and_fill
 from benchmarks.synthetic import SCAN, as_mask, blobs
 from nnseg.imaging.components import find_components
 from nnseg.imaging.image import Mask
@@ -65,10 +64,6 @@ def peers() -> None:
 
     mask = as_mask(tumour())
     largest = remove_all_but_largest_component_from_segmentation
-    least = FILTER_AND_HULL.min_volume_mm3 / mask.grid.voxel_volume_mm3
-    compare(
-        "filter and hull, cc3d and scikit-image", FILTER_AND_HULL, mask, lambda: filter_and_fill(mask.labels, least)
-    )
     compare("largest, nnU-Net", Steps(keep_largest=True), mask, lambda: largest(mask.labels, 1))
     compare("holes, SciPy", Steps(fill_holes=True), mask, lambda: ndimage.binary_fill_holes(mask.labels))
 

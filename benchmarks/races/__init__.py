@@ -8,6 +8,7 @@ def all_races(device: str) -> list[Race]:
     return [
         Race(name="help", size="small", work="`nnseg --help`", line="--help"),
         Race(name="help-train", size="small", work="`nnseg train --help`", line="train --help"),
+        Race(name="doctor", size="small", work="`nnseg doctor`", line="doctor"),
         *conversion.converting(),
         *learning.planning(),
         *learning.training(device),
