@@ -9,7 +9,7 @@ import numpy as np
 
 from nnseg.evaluation.classes.calibration import BINS, reliability
 from nnseg.evaluation.classes.calls import Calls
-from nnseg.evaluation.classes.metrics import ClassScores
+from nnseg.evaluation.classes.metrics import FEWEST_RESAMPLED, ClassScores
 from nnseg.evaluation.classes.saving import Grouped
 from nnseg.evaluation.detection import roc_curve
 from nnseg.evaluation.groups import group_title
@@ -39,7 +39,8 @@ METHODS: Final = (
     "probabilities.",
     f"Intervals are 95% percentile intervals from {RESAMPLES:,} resamples of whole patients, or of cases where no "
     "patient is known. A proportion has a binomial interval instead where no patient has two cases, and where it is 0 "
-    "or 1; that interval counts patients. Any other figure on which all resamples agree has none.",
+    "or 1; that interval counts patients. Any other figure has none if all resamples agree, or with fewer than "
+    f"{FEWEST_RESAMPLED} patients.",
     f"The expected calibration error (ECE) compares each case's largest probability with the share of right calls, in "
     f"{BINS} equal bins. It runs high on few cases. The Brier score is the mean squared error of the probabilities, "
     "from 0 to 1 for two classes and from 0 to 2 for more.",

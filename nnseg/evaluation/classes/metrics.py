@@ -17,12 +17,12 @@ from nnseg.evaluation.intervals import Estimate, ProportionMethod, bootstrap, co
 
 RATES: Final = ("precision", "sensitivity", "specificity", "f1")
 OVERALL: Final = ("accuracy", "balanced_accuracy", *RATES, "mcc")
-OF_PROBABILITIES: Final = ("auc", "ece", "brier")
+FEWEST_RESAMPLED: Final = 5  # Patients. Fewer give only a handful of different resamples.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ClassScores:
-    """`overall` has OVERALL and OF_PROBABILITIES, and each of `by_class` has RATES and "auc", against all others.
+    """`overall` has OVERALL, "auc", "ece" and "brier", and each of `by_class` has RATES and "auc", against all others.
 
     The overall RATES and AUC are those of the class `positive` or, without one, means over the classes that occur.
     """
@@ -42,7 +42,7 @@ def measure(calls: Calls, positive: int | None) -> dict[str, float]:
 def score_calls(calls: Calls, positive: int | None, method: ProportionMethod = "wilson") -> ClassScores:
     """Intervals resample whole patients. Where no patient has two cases, a proportion's is by `method`."""
     resampled = bootstrap(lambda weights: _statistics(calls, positive, weights), calls.patients)
-    estimates = list(map(_unless_flat, resampled))
+    estimates = [_if_telling(each, calls) for each in resampled]
     overall = dict(zip(OVERALL, estimates, strict=False))
     overall["accuracy"] = _share(overall["accuracy"], calls, np.ones(len(calls), bool), method)
     by_class = []
@@ -53,7 +53,8 @@ def score_calls(calls: Calls, positive: int | None, method: ProportionMethod = "
         rates |= {name: _share(rates[name], calls, cases, method) for name, cases in among.items()}
         by_class.append(rates | {"auc": _auc(calls, index)})
     overall |= {"auc": _mean_auc(calls)} if positive is None else by_class[positive]
-    return ClassScores(calls=calls, positive=positive, overall=overall | score_calibration(calls), by_class=by_class)
+    overall |= {name: _if_telling(each, calls) for name, each in score_calibration(calls).items()}
+    return ClassScores(calls=calls, positive=positive, overall=overall, by_class=by_class)
 
 
 def _statistics(calls: Calls, positive: int | None, weights: NDArray) -> NDArray:
@@ -88,16 +89,16 @@ def _mcc(members: NDArray, called: NDArray, right: NDArray) -> NDArray:
 def _share(resampled: Estimate, calls: Calls, among: NDArray[np.bool_], method: ProportionMethod) -> Estimate:
     """Give a proportion the interval of a count wherever that is sound."""
     cases, patients = int(among.sum()), count_patients(calls.patients, among)
-    if not cases or cases == patients or resampled.value in (0, 1):
+    if cases == patients or resampled.value in (0, 1):
         return proportion(round(resampled.value * patients) if cases else 0, patients, method)
-    return resampled if patients > 1 else Estimate(resampled.value)
+    return resampled if patients >= FEWEST_RESAMPLED else Estimate(resampled.value)
 
 
 def _auc(calls: Calls, index: int) -> Estimate:
     if (given := calls.with_probabilities()) is None:
         return Estimate()
     scored, probabilities = given
-    return _unless_flat(auc(scored.truth == index, probabilities[:, index], scored.patients))
+    return _if_telling(auc(scored.truth == index, probabilities[:, index], scored.patients), scored)
 
 
 def _mean_auc(calls: Calls) -> Estimate:
@@ -106,9 +107,10 @@ def _mean_auc(calls: Calls) -> Estimate:
     scored, probabilities = given
     areas = [area_statistic(scored.truth == index, probabilities[:, index]) for index in present]
     (mean,) = bootstrap(lambda weights: np.mean([area(weights) for area in areas], axis=0), scored.patients)
-    return _unless_flat(mean)
+    return _if_telling(mean, scored)
 
 
-def _unless_flat(estimate: Estimate) -> Estimate:
+def _if_telling(estimate: Estimate, calls: Calls) -> Estimate:
     """Resamples that all agree, as they do when no call is wrong, show nothing about the uncertainty."""
-    return Estimate(estimate.value) if estimate.low == estimate.high else estimate
+    is_telling = estimate.low != estimate.high and calls.patient_count >= FEWEST_RESAMPLED
+    return estimate if is_telling else Estimate(estimate.value)

@@ -63,8 +63,8 @@ def find_backbones(asked: Iterable[str], options: Classes) -> dict[str, Backbone
 def substitutions(backbones: Mapping[str, Backbone]) -> list[str]:
     swaps = [f"{each.title} for {backbone_title(name)}" for name, each in backbones.items() if each.name != name]
     text = (
-        f"Some pretrained weights could not be had, so other networks stand in: {', '.join(swaps)}. No figure here is "
-        "one of a network that was replaced. Give its file under `weights` to use it."
+        f"Some pretrained weights could not be had, so other networks stand in: {', '.join(swaps)}. The figures are "
+        "those of the substitutes. To use a missing network, name its file under the key 'weights'."
     )
     return [text] if swaps else []
 

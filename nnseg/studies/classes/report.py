@@ -58,8 +58,8 @@ def convergence_figure(panels: Mapping[str, Sequence[Tuned]]) -> Picture:
                 accuracy.plot(epochs, [point.training_score for point in scored], "--", linewidth=0.9, **style)
                 loss.plot(epochs, [point.validation_loss for point in scored], ".-", **style)
                 loss.plot(epochs, [point.loss for point in scored], "--", linewidth=0.9, **style)
-            accuracy.set(title=title, xlabel="Epoch", ylabel="Accuracy", ylim=(-0.02, 1.02))
-            loss.set(title=title, xlabel="Epoch", ylabel="Loss")
+            accuracy.set(title=title, xlabel="Epoch", ylabel="Accuracy", xlim=(0, None), ylim=(-0.02, 1.02))
+            loss.set(title=title, xlabel="Epoch", ylabel="Loss", xlim=(0, None))
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
         caption = "Convergence. Solid lines are the validation set, and dashed ones the training set."
         return as_picture(figure, caption, "convergence")
@@ -86,7 +86,7 @@ def caveats(pictures: Pictures, backbones: Mapping[str, Backbone], runs: Sequenc
         )
     tested = pictures.part(TEST)
     if (groups := len(set(pictures.groups[tested]))) < _FEW_GROUPS:
-        yield f"The test set holds {groups} group(s), which is too few for trustworthy intervals."
+        yield f"Fine-tuning is tested on {groups} group(s), which is too few for trustworthy figures."
     if absent := [name for at, name in enumerate(pictures.classes) if at not in pictures.truth[tested]]:
         yield f"The test set has no picture of {joined(absent)}."
     yield from pictures.examined.notes

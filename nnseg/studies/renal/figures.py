@@ -37,8 +37,10 @@ def filter_figure(examples: Mapping[str, Squares], counts: NDArray[np.int_], thr
         axes.fill_between(levels, counts, where=levels >= threshold, color=COLOURS[0], alpha=0.6, label="artefact")
         axes.plot(levels, counts, color=COLOURS[1], linewidth=1, label="raw")
         axes.set(xlabel="Grey level", ylabel="Pixels", title=f"Threshold {threshold}")
+        axes.yaxis.set_major_formatter("{x:,.0f}")  # The default is mathematics, which our charts do not parse.
+        axes.yaxis.set_minor_formatter("")
         axes.legend(loc="upper center")
-        caption = "The threshold filter on one picture of each class, and the histogram of all that set the threshold."
+        caption = "The threshold filter on one picture of each class, and the histogram of the pictures."
         return as_picture(figure, caption, "threshold_filter")
 
 
@@ -80,7 +82,9 @@ def leakage_figure(accuracies: Mapping[str, tuple[float, float]], chance: float)
 def _stars(grid: Grid, side_in: float, caption: str, name: str, *, is_filled: bool) -> Picture:
     across = max(map(len, grid.values()))
     with chart(side_in * across, (side_in + 0.3) * len(grid) + 0.3) as figure:
-        panels = figure.subplots(len(grid), across, squeeze=False, subplot_kw={"projection": "polar"})
+        figure.set_layout_engine(None)  # It leaves no room for the labels of polar axes.
+        margins = {"left": 0.05, "right": 0.95, "bottom": 0.05, "top": 0.87, "wspace": 0.35, "hspace": 0.4}
+        panels = figure.subplots(len(grid), across, squeeze=False, subplot_kw={"polar": True}, gridspec_kw=margins)
         for row_colour, line, (row, cells) in zip(COLOURS, panels, grid.items(), strict=False):
             for axes, (column, lines) in zip(line, cells.items(), strict=True):
                 for colour, (label, figures) in zip(COLOURS, lines.items(), strict=False):
@@ -90,7 +94,7 @@ def _stars(grid: Grid, side_in: float, caption: str, name: str, *, is_filled: bo
                         axes.fill(_ANGLES, radii, color=row_colour, alpha=0.3)
                 _as_web(axes, f"{column}, {row}")
         if not is_filled:
-            figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+            figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="upper center", ncols=6)
         return as_picture(figure, f"{caption} Each spoke runs from 0 to 1; a negative MCC is drawn as 0.", name)
 
 

@@ -61,9 +61,9 @@ class RenalFindings:
         return {name: float(result.values(name).mean()) if self.is_sound else result.best[name] for name in METRICS}
 
 
-def leakage(random: CrossValidated, grouped: CrossValidated) -> Estimate:
-    """Return the accuracy that random folds add, paired by picture. Whole groups are resampled."""
-    return bootstrap_mean(random.right.astype(int) - grouped.right, grouped.calls.patients)
+def lead_over(one: CrossValidated, other: CrossValidated) -> Estimate:
+    """Return how much more accurate `one` is, paired by picture. The units of `other` are resampled."""
+    return bootstrap_mean(one.right.astype(int) - other.right, other.calls.patients)
 
 
 def features_title(backbones: Sequence[str]) -> str:

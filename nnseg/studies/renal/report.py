@@ -12,7 +12,7 @@ from nnseg.studies.classes.tuning import describe_tuning
 from nnseg.studies.page import Report, joined
 from nnseg.studies.renal import sections
 from nnseg.studies.renal.classifiers import CLASSIFIERS, METRICS
-from nnseg.studies.renal.findings import RenalFindings, features_title, leakage, trial_title
+from nnseg.studies.renal.findings import RenalFindings, features_title, lead_over, trial_title
 from nnseg.studies.renal.threshold import WHITE
 from nnseg.studies.renal.trials import RAW
 
@@ -73,13 +73,14 @@ def _headlines(findings: RenalFindings) -> Iterator[str]:
     yield f"{trial_title(leading)}, the {which} folds, {subject}: {figures}."
     yield (
         f"The mean accuracy of the folds is {sections.spread(result, 'accuracy')} with the filter, and "
-        f"{sections.spread(raw, 'accuracy')} without it. The best fold has {result.best['accuracy']:.3f}."
+        f"{sections.spread(raw, 'accuracy')} without it. Over all pictures the filter changes it by "
+        f"{shown(lead_over(result, raw))}. The best fold has {result.best['accuracy']:.3f}."
     )
     random, grouped = both.random.results[both.main], both.grouped.results[both.main]
     yield (
         f"Leakage: over all held-out pictures, {CLASSIFIERS[both.main.classifier].title} scores "
         f"{random.right.mean():.3f} on random folds and {shown(sections.accuracy_of(grouped))} on grouped ones, so "
-        f"{shown(leakage(random, grouped))} of its accuracy is leakage. The nearest thumbnail, with no network, scores "
+        f"{shown(lead_over(random, grouped))} of its accuracy is leakage. The nearest thumbnail, with no network, scores "
         f"{both.random.thumbnails.right.mean():.3f} and {both.grouped.thumbnails.right.mean():.3f}."
     )
 

@@ -16,7 +16,7 @@ from nnseg.studies.classes.backbones import backbone_title
 from nnseg.studies.classes.report import convergence_figure, length_cells
 from nnseg.studies.renal import figures
 from nnseg.studies.renal.classifiers import CLASSIFIERS, METRICS, NEAREST, CrossValidated
-from nnseg.studies.renal.findings import RenalFindings, features_title, leakage, trial_title
+from nnseg.studies.renal.findings import RenalFindings, features_title, lead_over, trial_title
 from nnseg.studies.renal.trials import VARIANTS, Trial
 
 _PANEL_TITLES: Final = {variant: f"{variant.capitalize()} pictures" for variant in VARIANTS}
@@ -36,14 +36,14 @@ def leakage_section(findings: RenalFindings) -> Section:
             "Classifier": title,
             "Random folds": shown(accuracy_of(random)),
             "Grouped folds": shown(accuracy_of(grouped)),
-            "Leakage": shown(leakage(random, grouped)),
+            "Leakage": shown(lead_over(random, grouped)),
         }
         for title, (random, grouped) in pairs.items()
     ]
     explained = (
         f"On random folds, {both.random.leaked_share:.0%} of the held-out pictures have one of their own group in "
         "training, so a classifier can be right by knowing the patient. On grouped folds none has. The nearest "
-        "thumbnail uses no network, and knows nothing else about the disease."
+        "thumbnail needs no network: it gives each picture the class of the most alike one in training."
     )
     caption = "Accuracy over all held-out pictures, on the fused features of the filtered pictures. Leakage is the gap."
     accuracies = {title: (random.right.mean(), grouped.right.mean()) for title, (random, grouped) in pairs.items()}

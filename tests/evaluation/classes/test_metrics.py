@@ -100,3 +100,9 @@ def test_the_positive_class_can_be_named():
     assert positive_class(["cyst", "nodule"]) == 1
     with pytest.raises(NnsegError, match="Choose one of a, b"):
         positive_class(["a", "b"], "c")
+
+
+def test_two_patients_give_no_resampled_interval():
+    overall = score_calls(Calls.of("ab", [0, 0, 1, 1] * 2, np.eye(2)[[0, 1, 1, 0, 0, 0, 1, 0]], "ppppqqqq"), 1).overall
+    assert overall["accuracy"].value == 5 / 8
+    assert all(math.isnan(overall[name].low) for name in ("accuracy", "f1", "mcc", "auc", "brier"))
