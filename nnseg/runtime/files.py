@@ -100,7 +100,7 @@ def set_aside(path: Path, place: Path) -> Path:
 
 
 @contextmanager
-def exclusive_folder(folder: Path, *subfolders: Path, wait: bool = False) -> Iterator[None]:
+def exclusive_folder(folder: Path, *, wait: bool = False) -> Iterator[None]:
     """Keep other runs out of `folder`, and clear the partial files that a killed run left in it."""
     if folder.is_file():
         raise NnsegError(f"{folder}: it is a file, and the output is a folder. Choose another with -o.")
@@ -115,9 +115,8 @@ def exclusive_folder(folder: Path, *subfolders: Path, wait: bool = False) -> Ite
             logger.info("Waiting for another nnseg run, which is writing in %s.", folder)
             held = lock.acquire()
     with held:
-        for place in (folder, *subfolders):
-            for partial in place.glob(f"{_PARTIAL}*"):
-                partial.unlink(missing_ok=True)
+        for partial in folder.glob(f"{_PARTIAL}*"):
+            partial.unlink(missing_ok=True)
         yield
 
 

@@ -15,5 +15,5 @@ def inputs(tmp_path_factory, planner):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setattr(plan, "start_planner", lambda: nullcontext(planner))
-        patch.setattr(Figure, "savefig", lambda _figure, file, **_options: file.write(b"<svg/>"))
+        patch.setattr(Figure, "savefig", lambda _figure, file, **_options: file.write("<svg/>"))
         yield folder

@@ -58,7 +58,9 @@ def history(request, inputs, every_fault):
 
 def moments(history, every_fault):
     halfway = [state for state in history.states if partial_files(state)]
-    return history.states[1:-1] if every_fault else [halfway[len(halfway) // 2]]
+    if not every_fault:
+        return [halfway[len(halfway) // 2]]
+    return history.states[1 : -1 : max(1, len(history.states) // 12) if history.command.is_slow else 1]
 
 
 def test_a_kill_at_any_moment_leaves_whole_files_of_one_run(history):

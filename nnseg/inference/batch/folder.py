@@ -3,7 +3,6 @@
 Nothing in it is overwritten or deleted: a file that is not proven current moves to `superseded/`.
 """
 
-import logging
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,16 +11,14 @@ from typing import ClassVar, Final, Literal
 from nnseg.evaluation.lesions import Lesion
 from nnseg.imaging.grouping import grouped
 from nnseg.runtime.errors import NnsegError, list_some
-from nnseg.runtime.files import set_aside
 from nnseg.runtime.hashing import hash_files
+from nnseg.runtime.outputs import supersede
 from nnseg.runtime.stored import Stored
-
-logger = logging.getLogger(__name__)
 
 Kind = Literal["nifti", "png", "dicom", "probabilities", "overlay", "preview"]
 
 _RECEIPTS: Final = ".receipts"
-_SUPERSEDED: Final = "superseded"
+_NOT_CURRENT: Final = "this model and input did not make them"
 _PLACES: Final[dict[Kind, str]] = {
     "nifti": "{}.nii.gz",
     "png": "{}.png",
@@ -68,10 +65,6 @@ class OutputFolder:
     def summaries(self) -> tuple[Path, ...]:
         return self.results, self.lesions, self.page
 
-    @property
-    def subfolders(self) -> tuple[Path, ...]:
-        return tuple(self.path / name for name in (_RECEIPTS, "probabilities", "overlays"))
-
     def file(self, case: str, kind: Kind) -> Path:
         return self.path / _PLACES[kind].format(case)
 
@@ -100,49 +93,33 @@ class OutputFolder:
         self, cases: Collection[str], *, failed: Collection[str] = (), settings_hash: str, batch_hash: str
     ) -> dict[str, Receipt]:
         """Clear what will not be current, and return the receipts that stay: also those of other inputs."""
-        is_ours = (self.path / _RECEIPTS).is_dir()
-        for summary in self.summaries if is_ours else ():
+        for summary in self.summaries if (self.path / _RECEIPTS).is_dir() else ():
             summary.unlink(missing_ok=True)  # Each is made again from the receipts.
-        moved, kept = self._set_aside(self.summaries), {}
+        supersede(self.path, self.summaries, because=_NOT_CURRENT)
         (self.path / _RECEIPTS).mkdir(exist_ok=True)
         self._require_apart(cases)
-        for case in {*cases, *failed, *self.receipted_cases()}:
-            receipt = None if case in failed else self.proven(case, settings_hash)
-            if receipt and (case in cases or receipt.batch_hash != batch_hash):
-                kept[case] = receipt
-            else:
-                moved += self.retire(case)
-        self.tell_moved(moved)
+        known = {*cases, *failed, *self.receipted_cases()}
+        kept = {
+            case: receipt
+            for case in known.difference(failed)
+            if (receipt := self.proven(case, settings_hash)) and (case in cases or receipt.batch_hash != batch_hash)
+        }
+        self.retire(known - kept.keys())
         return kept
+
+    def retire(self, cases: Collection[str]) -> None:
+        """The receipts go last, or a kill would leave masks that nothing lists."""
+        outputs = (self.file(case, kind) for case in cases for kind in _PLACES if kind != "preview")
+        supersede(self.path, outputs, because=_NOT_CURRENT)
+        for case in cases:
+            self._receipt_path(case).unlink(missing_ok=True)
+            self.file(case, "preview").unlink(missing_ok=True)
 
     def _require_apart(self, cases: Collection[str]) -> None:
         """On the usual disks of macOS and Windows, the mask of `A` would replace that of `a`."""
-        alike = [names for names in grouped(cases, str.casefold).values() if len(names) > 1]
+        alike = [sorted(names) for names in grouped(cases, str.casefold).values() if len(names) > 1]
         if alike and (self.path / _RECEIPTS.upper()).exists():
-            raise NnsegError(
-                f"{self.path}: this disk takes the cases {list_some(sorted(alike[0]))} as one. Rename one."
-            )
-
-    def retire(self, case: str) -> list[Path]:
-        """Take away a case's outputs, and return those that were worth keeping in `superseded/`."""
-        moved = self._set_aside(self.file(case, kind) for kind in _PLACES if kind != "preview")
-        self._receipt_path(case).unlink(missing_ok=True)  # Last, or a kill would leave masks that nothing lists.
-        self.file(case, "preview").unlink(missing_ok=True)
-        return moved
-
-    def tell_moved(self, moved: Collection[Path]) -> None:
-        if moved:
-            names = list_some(sorted(path.relative_to(self.path).as_posix() for path in moved), most=3)
-            logger.warning(
-                "Moved to %s, as this model and input did not make them: %s.", self.path / _SUPERSEDED, names
-            )
-
-    def _set_aside(self, paths: Iterable[Path]) -> list[Path]:
-        moved = [path for path in paths if path.is_file()]
-        for path in moved:
-            # The added number keeps every tool from reading it as a mask.
-            set_aside(path, self.path / _SUPERSEDED / path.relative_to(self.path))
-        return moved
+            raise NnsegError(f"{self.path}: this disk takes the cases {list_some(alike[0])} as one. Rename one.")
 
     def _receipt_path(self, case: str) -> Path:
         return self.path / _RECEIPTS / f"{case}.json"

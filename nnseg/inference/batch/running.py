@@ -102,7 +102,7 @@ class Batch:
         if earlier:
             if all(path.is_file() for path in case.image_files) and hash_files(case.image_files) == earlier.input_hash:
                 return Done(case.name, earlier, is_new=False)
-            self.folder.tell_moved(self.folder.retire(case.name))
+            self.folder.retire([case.name])
         source = case.channels[0]
         if self.settings.format != "nifti" and known_ending(source.path):
             raise NnsegError(
