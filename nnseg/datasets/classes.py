@@ -33,7 +33,9 @@ def holds_classes(path: Path, options: ReadOptions = DEFAULT_READING) -> bool:
     except NnsegError:
         return False
     flat = (case for case in cases if is_picture(case.channels[0].path) or not known_ending(case.channels[0].path))
-    return len({case.class_name for case in flat if case.class_name}) > 1
+    pairs = {(case.class_name, case.channels[0].patient_key) for case in flat if case.class_name}
+    classes, patients = {name for name, _ in pairs}, {key for _, key in pairs if key}
+    return len(classes) > 1 and not len(classes) == len(patients) == len(pairs)  # Else a DICOM folder for each patient.
 
 
 def open_classes(

@@ -124,6 +124,18 @@ def test_each_dicom_slice_is_a_case_and_ct_keeps_its_units(tmp_path):
     assert len({case.channels[0].patient_key for case in open_pictures(tmp_path).cases}) == 1
 
 
+def test_a_dicom_folder_for_each_patient_is_no_class(tmp_path):
+    def write(folder, patient):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        making.slices(PatientID=patient)[0].save_as(tmp_path / folder / patient, enforce_file_format=True)
+
+    write("a", "p1")
+    write("b", "p2")
+    assert not holds_classes(tmp_path)
+    write("b", "p3")
+    assert holds_classes(tmp_path)
+
+
 def test_a_volume_is_refused(tmp_path):
     write_image(
         Volume(np.ones((1, 3, 8, 8), np.uint8), Grid.from_spacing((3, 8, 8), spacing_mm=(1, 1, 1))),

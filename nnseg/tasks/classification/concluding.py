@@ -1,6 +1,6 @@
 """What follows a classifier's training: its calibration, its out-of-fold scores and its page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -43,7 +43,7 @@ def conclude(run: ClassifierRun) -> TrainedModel:
             if folder.held_out_path(fold).exists()
             for name, logits in HeldOut.load(folder.held_out_path(fold)).logits.items()
         }
-        caveats = validation_caveats(run, records, predictions, "calibration")
+        caveats = [*validation_caveats(run, records, predictions, "calibration"), *_leaks(run, records)]
         summary = folder.summary()
         if summary is None or summary.calls.keys() != predictions.keys():
             summary, sections = _calibrate_and_score(run, dict(sorted(predictions.items())), caveats)
@@ -58,6 +58,16 @@ def conclude(run: ClassifierRun) -> TrainedModel:
         validation_accuracy=summary.accuracy,
         notes=(*summary.headlines, *caveats),
     )
+
+
+def _leaks(run: ClassifierRun, folds: Iterable[Fold]) -> list[str]:
+    """A split of the user's own is obeyed even where it parts pictures that look like one scan's."""
+    cases, count = run.session.cases, 0
+    for split in map(run.session.split, folds):
+        trained = {cases[name].patient_number for name in split.train}
+        count += sum(cases[name].patient_number in trained for name in split.val)
+    caveat = f"{count} validation picture(s) look like neighbouring slices of training ones, so scores are too high."
+    return [caveat] if count else []
 
 
 def _calibrate_and_score(
