@@ -47,6 +47,7 @@ METHODS: Final = (
 )
 _OF_GROUPS: Final = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "f1", "auc")
 _MOST_PANELS: Final = 6
+_FEWEST_JOINED: Final = 5
 _LONGEST_NAME: Final = 24
 
 
@@ -184,10 +185,14 @@ def calibration_figures(calls: Calls, prefix: str = "") -> list[Block]:
             axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=0.8)
             lines = []
             for colour, curve in zip(COLOURS, curves.values(), strict=False):
-                lines += axes.plot(curve.stated, curve.observed, color=colour, linewidth=1)
-                axes.scatter(curve.stated, curve.observed, 6 + 200 * curve.counts / len(scored), colour, clip_on=False)
-            axes.legend(lines, list(curves), loc="upper left", fontsize=8)
-        caption = "Probabilities that mean what they say lie on the diagonal. A dot's area grows with its cases."
+                joined, areas = curve.counts >= _FEWEST_JOINED, 6 + 200 * curve.counts / len(scored)
+                lines += axes.plot(curve.stated[joined], curve.observed[joined], color=colour, linewidth=1)
+                axes.scatter(curve.stated, curve.observed, areas, colour, alpha=0.8, linewidths=0, clip_on=False)
+            axes.legend(lines, list(curves), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=8)
+        caption = (
+            "Probabilities that mean what they say lie on the diagonal. A dot's area grows with its cases, and lines "
+            f"join those of {_FEWEST_JOINED} or more."
+        )
         return [as_picture(figure, caption, f"{prefix}calibration")]
 
 

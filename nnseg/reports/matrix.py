@@ -1,6 +1,7 @@
 """A confusion matrix of any size, drawn on given axes."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Final
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 _MOST_WITH_SHARES: Final = 8
 _MOST_WITH_COUNTS: Final = 30
-_SHORT_NAME: Final = 9
+_LETTERS_IN_TWO_CELLS: Final = 19
 
 
 def draw_matrix(axes: Axes, counts: NDArray[np.int_], truths: Sequence[str], calls: Sequence[str]) -> None:
@@ -27,7 +28,7 @@ def draw_matrix(axes: Axes, counts: NDArray[np.int_], truths: Sequence[str], cal
         share = shares[row, column]
         text = "–" if not counts[row].any() else f"{count}\n{share:.0%}" if is_small else str(count or "")
         axes.text(column, row, text, ha="center", va="center", color="white" if share > 0.6 else "black")
-    if is_small and max(map(len, calls)) <= _SHORT_NAME:
+    if is_small and all(len(one + other) <= _LETTERS_IN_TWO_CELLS for one, other in pairwise(calls)):
         axes.set_xticks(range(len(calls)), calls)
     else:
         axes.set_xticks(range(len(calls)), calls, rotation=45, ha="right", rotation_mode="anchor")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nnseg.datasets.case import Case
 from nnseg.datasets.naming import case_name
+from nnseg.datasets.subjects import subject_of
 from nnseg.evaluation.classes.calls import NO_CALL, Calls
 from nnseg.evaluation.classes.predictions import Prediction, Predictions, class_key
 from nnseg.runtime.errors import Failure, NnsegError, list_some
@@ -65,7 +66,7 @@ def pair_classes(predictions: Predictions, matched: Mapping[str, str], cases: Se
         classes=classes,
         truth=np.array([place[class_key(name)] for name in true_names]),
         predicted=np.array([NO_CALL if row.problem else place[class_key(row.predicted)] for row in rows]),
-        patients=[f"patient {case.patient.casefold()}" if case.patient else case.name for case in cases],
+        patients=list(map(subject_of, cases)),
         probabilities=_probabilities(predictions, rows, place) if predictions.classes else None,
     )
     failures = [Failure(case.name, row.problem) for case, row in zip(cases, rows, strict=True) if row.problem]

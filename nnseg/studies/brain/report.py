@@ -27,8 +27,8 @@ _PAPER: Final = (
     "(doi:10.5220/0013633900004664)"
 )
 _FLAWS: Final = (
-    "Slices are split at random, so slices of one patient can lie in training and in test. The section on leakage "
-    "counts those that are known to.",
+    "Slices are split at random, so slices of one patient can lie in training and in test. The summary counts "
+    "those that are known to.",
     "The probabilities are not calibrated, and the validation set decides nothing.",
     "SSIM is listed among the model's metrics, but compares pictures, and a classifier makes none.",
     "The paper gives one run on one split, with no intervals. Those here count each picture as independent.",
@@ -95,7 +95,7 @@ def _headlines(findings: BrainFindings) -> Iterator[str]:
     leaked, how = findings.leaked, "group" if findings.pictures.is_grouped else "picture"
     yield (
         f"{findings.tuned.backbone.title} on the test set, split by {how}. Of its {len(leaked)} pictures, "
-        f"{leaked.sum()} have one of their own group in training."
+        f"{leaked.sum()} are known to have one of their own group in training."
     )
     yield from page.headlines(findings.scores)
     yield f"SSIM between a test picture and its augmented copy: {page.shown(findings.mean_ssim('to_augmented'))}."
@@ -145,7 +145,7 @@ def _leakage_section(findings: BrainFindings) -> Section | None:
         for title, chosen in {"With their group in training": leaked, "The others": ~leaked}.items()
         if chosen.any()
     ]
-    caption = "Accuracy on the test pictures whose patient the network is known to have seen, and on the others."
+    caption = "Accuracy on the test pictures whose group the network has seen, and on the others."
     return Section("Leakage", [Table(caption, rows, "leakage")]) if leaked.any() else None
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Final
 
 from nnseg.datasets.case import Case
+from nnseg.datasets.subjects import subject_of
 from nnseg.evaluation.intervals import RESAMPLES
 from nnseg.reports.charts import COLOURS, as_picture, chart
 from nnseg.reports.classes import shown
@@ -14,7 +15,7 @@ from nnseg.reports.page import Gallery, Picture, Section, Table, Text
 from nnseg.runtime.tables import Row, write_csv
 from nnseg.studies.hulls.running import HullFindings
 from nnseg.studies.hulls.scores import HULL, MEASURES, Cell, TestSet, estimate
-from nnseg.studies.hulls.splits import SHARES, subject_of
+from nnseg.studies.hulls.splits import SHARES
 from nnseg.studies.page import Report
 from nnseg.studies.training import network_title
 

@@ -7,12 +7,12 @@ from statistics import fmean
 from typing import Final, Literal
 
 from nnseg.datasets.pairing import Pair
+from nnseg.datasets.subjects import subject_of
 from nnseg.evaluation.intervals import Estimate, bootstrap_ratios
 from nnseg.postprocessing.steps import Steps
 from nnseg.postprocessing.trials import dice_after, read_trials
 from nnseg.runtime.errors import Failure
 from nnseg.runtime.progress import OnProgress
-from nnseg.studies.hulls.splits import subject_of
 
 TestSet = Literal["normal", "noisy"]
 

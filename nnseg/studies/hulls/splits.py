@@ -8,6 +8,7 @@ from typing import Final
 
 from nnseg.datasets.case import Case
 from nnseg.datasets.cohorts import VALIDATION, is_test
+from nnseg.datasets.subjects import subject_of
 from nnseg.runtime.errors import NnsegError, list_some
 from nnseg.runtime.hashing import hash_text
 
@@ -21,11 +22,6 @@ class Draw:
     validation: Sequence[Case]
     pool: Sequence[Case]  # What the splits are drawn from.
     splits: Mapping[str, Sequence[Case]]
-
-
-def subject_of(case: Case) -> str:
-    """A picture with no patient is a subject of its own."""
-    return f"patient {case.patient.casefold()}" if case.patient else f"case {case.name}"
 
 
 def draw_splits(

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from nnseg.datasets.subjects import subject_of
 from nnseg.studies.design import Hull
 from nnseg.studies.enrolment import enrol
 from nnseg.studies.hulls.report import report_of, save_scores
 from nnseg.studies.hulls.running import draw_study, run_splits
-from nnseg.studies.hulls.splits import Draw, subject_of
+from nnseg.studies.hulls.splits import Draw
 from nnseg.studies.outcome import Prepared, Request
 from nnseg.studies.page import Report
 from nnseg.studies.training import Trainer, network_title
