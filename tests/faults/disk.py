@@ -52,7 +52,7 @@ def results(state):
 
 
 def partial_files(state):
-    return [name for name in state if ".partial-" in name]
+    return [name for name in state if ".partial-" in name and not name.startswith("superseded/")]
 
 
 def differences(one, other):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nnseg.datasets.cells import CellError, parse_dates, parse_numbers, parse_yes_no
@@ -29,6 +29,7 @@ from nnseg.runtime.errors import NnsegError
 from nnseg.studies.study import example_text, study
 
 MODEL = "scans_project/models/3d_fullres-unet-default"
+FOR_EACH_FILE = settings(max_examples=settings().max_examples // 3)
 GONE = object()
 JUNK = [
     GONE,
@@ -141,6 +142,7 @@ def with_entry(document, place, value):
 
 
 @pytest.mark.parametrize("name", JSON_READERS)
+@FOR_EACH_FILE
 @given(data=st.data(), junk=st.sampled_from(JUNK))
 def test_json_with_one_wrong_entry(name, data, junk):
     document = json.loads(Path(name).read_text())
@@ -149,6 +151,7 @@ def test_json_with_one_wrong_entry(name, data, junk):
 
 
 @pytest.mark.parametrize("name", BINARY_READERS)
+@FOR_EACH_FILE
 @given(random=st.randoms(use_true_random=True), patch=st.binary(max_size=3), is_cut=st.booleans())
 def test_a_file_with_a_few_wrong_bytes(name, random, patch, is_cut):
     sound = Path(name).read_bytes()

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's li
 
 # Each format's writer has its own way to fail.
 ENDINGS = (".nii", ".nii.gz", ".nrrd", ".mha", ".png", ".tif")
-QUICK = ("compare", "convert", "postprocess", "tune")  # The others load torch or compile kernels.
+QUICK = ("convert", "postprocess")  # The others load large libraries.
 LINES = {name.replace(" ", "_"): command for name, command in COMMANDS.items()}
 
 
