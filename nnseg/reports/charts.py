@@ -11,6 +11,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
 from nnseg.reports.page import Picture
 from nnseg.runtime.errors import printable
@@ -38,10 +39,20 @@ def chart(width_in: float = 6.0, height_in: float = 3.4) -> Iterator[Figure]:
 
 
 def as_picture(figure: Figure, caption: str, name: str = "") -> Picture:
+    _spell_out_powers(figure)
     content = io.StringIO()
     figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
     # XML forbids most control characters, which a user's text may hold.
     return Picture(caption, printable(content.getvalue()).encode(), "svg", name)
+
+
+def _spell_out_powers(figure: Figure) -> None:
+    """A log axis writes its ticks as formulas, which our style would show as their source."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
+            axis.set_major_formatter("{x:,.10g}")
+        if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
+            axis.set_minor_formatter(LogFormatter())
 
 
 def add_panels(figure: Figure, count: int, *, across: int, right_in: float = 0.15) -> list[Axes]:
