@@ -18,7 +18,7 @@ from nnseg.imaging.io import is_picture, known_ending
 from nnseg.imaging.options import DEFAULT_READING, ReadOptions
 from nnseg.runtime.errors import Failure, NnsegError, list_some
 
-_WHOLE_NUMBER: Final = re.compile(r"(?<=\d)[.,]0+$")  # A spreadsheet's 1.0 is the class 1.
+_WHOLE_NUMBER: Final = re.compile(r"(?<=\d)[.,]00?$")  # A spreadsheet's 1.0 is the class 1, but its 1,000 is not.
 
 
 def holds_classes(path: Path, options: ReadOptions = DEFAULT_READING) -> bool:
@@ -110,7 +110,7 @@ def _spelled_alike(cases: Collection[Case]) -> tuple[Case, ...]:
 
     def spelled(name: str) -> str:
         plain = " ".join(unicodedata.normalize("NFC", name).split())
-        return spellings.setdefault(plain.casefold(), plain)
+        return spellings.setdefault(unicodedata.normalize("NFKC", plain).casefold(), plain)
 
     ordered = sorted(cases, key=lambda case: case.name)
     return tuple(replace(case, class_name=case.class_name and spelled(case.class_name)) for case in ordered)

@@ -1,6 +1,7 @@
 """Which cases train a model, and which are kept to test it."""
 
 import datetime
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Final
@@ -33,7 +34,7 @@ def parse_cut_off(text: datetime.date | str | None, order: DateOrder | None = No
 
 
 def cohort_name(text: str) -> str:
-    return _SPELLINGS.get(text.casefold(), text)
+    return _SPELLINGS.get(unicodedata.normalize("NFKC", text).casefold().removesuffix("."), text)
 
 
 def is_test(cohort: str | None) -> bool:

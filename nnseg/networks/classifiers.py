@@ -37,20 +37,16 @@ _DENSE_WIDTH: Final = 4096
 class Body(nn.Module):
     """From grey or colour pictures, with values from 0 to 1, to their features."""
 
-    mean: Tensor
-    spread: Tensor
-
     def __init__(self, backbone: Any, head: Head) -> None:
         super().__init__()
         self.backbone, self.width, self.dense = backbone, backbone.head_hidden_size, None
-        for name, values in zip(("mean", "spread"), _IMAGENET, strict=True):
-            self.register_buffer(name, torch.tensor(values).view(1, 3, 1, 1), persistent=False)
         if head == "dense":
             backbone.pre_logits = nn.Identity()  # VGG's own dense layers, which have no norm.
             self.width, self.dense = _DENSE_WIDTH, _dense_layers(backbone.num_features)
 
     def maps(self, pictures: Tensor) -> Tensor:
-        normalised = ((pictures - self.mean) / self.spread).contiguous(memory_format=torch.channels_last)
+        mean, spread = pictures.new_tensor(_IMAGENET).view(2, 3, 1, 1)
+        normalised = ((pictures - mean) / spread).contiguous(memory_format=torch.channels_last)
         return self.backbone.forward_features(normalised)
 
     def pool(self, maps: Tensor) -> Tensor:

@@ -93,7 +93,9 @@ def _folds(examined: ExaminedClasses, folds: Folds) -> Section:
     groups = grouped((survey.case for survey in examined.training), lambda case: numbers[case.name])
     for number, members in sorted(groups.items(), key=lambda item: -len(item[1]))[:_GROUPS_SHOWN]:
         if len(members) > 1:
-            caption = f"Group {number}, one of the largest, has {len(members)} pictures."
+            caption = (
+                f"Group {number}, one of the largest, has {len(members)} pictures. A group may join several scans."
+            )
             blocks.append(picture_strip(members, examined.look, caption))
     return Section("Folds", blocks)
 

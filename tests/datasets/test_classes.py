@@ -76,9 +76,17 @@ def test_two_files_of_one_name_fail_together(tmp_path):
 def test_a_table_gives_classes_as_text_and_a_blank_is_none(tmp_path):
     tree(tmp_path, "x.png")
     rows = ["007,x.png,1,", "a/b,x.png,1.0,", "c,x.png,=1+1,", "d,x.png,NA,", "e,x.png,,test", "../f,x.png,1,"]
+    rows.append("g,x.png,1.000,Train.")
     (tmp_path / "t.csv").write_text("\n".join(["Case,Image,Class,cohort", *rows]))
     found = open_classes(tmp_path / "t.csv").found
-    assert {case.name: case.class_name for case in found.cases} == {"007": "1", "a/b": "1", "c": "=1+1", "e": None}
+    assert {case.name: case.class_name for case in found.cases} == {
+        "007": "1",
+        "a/b": "1",
+        "c": "=1+1",
+        "e": None,
+        "g": "1.000",
+    }
+    assert found.cases[-1].cohort == "train"
     assert {failure.case for failure in found.failures} == {"d", "../f"}
 
 

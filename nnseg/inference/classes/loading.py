@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
+import torch
 from pydantic import Field, NonNegativeInt
 
 from nnseg.datasets.squares import Look
@@ -55,6 +56,8 @@ def open_classifier(path: Path, *, folds: Sequence[Fold] | None = None) -> Store
     found = locate_model(path, folds)
     card, networks = ClassifierCard.load(found.path / CARD_NAME), {}
     for fold, weights in read_folds(found.path, found.folds).items():
-        networks[fold] = build_classifier(card.network, len(card.classes), weights=None, head=card.head).eval()
+        with torch.device("meta"):  # Random weights for a VGG take seconds, and would be replaced at once.
+            empty = build_classifier(card.network, len(card.classes), weights=None, head=card.head)
+        networks[fold] = empty.to_empty(device="cpu").eval()
         load_weights(networks[fold], weights, f"{found.path}, fold {fold}")
     return StoredClassifier(found.path, card, networks)
