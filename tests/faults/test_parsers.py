@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from nnseg.datasets.cells import CellError, parse_dates, parse_numbers, parse_yes_no
 from nnseg.datasets.layouts import open_dataset
 from nnseg.datasets.table import read_table
+from nnseg.evaluation.classes.predictions import read_predictions
 from nnseg.inference.batch.folder import Receipt
 from nnseg.inference.model import Model
 from nnseg.inference.nnunet.pickles import KEEP_LARGEST
@@ -27,6 +28,8 @@ from nnseg.radiomics.options import FeatureOptions
 from nnseg.runtime.durations import parse_duration
 from nnseg.runtime.errors import NnsegError
 from nnseg.studies.study import example_text, study
+from nnseg.workflows.predict import predict
+from tests.faults.commands import RELEASED
 
 MODEL = "scans_project/models/3d_fullres-unet-default"
 FOR_EACH_FILE = settings(max_examples=settings().max_examples // 3)
@@ -61,7 +64,13 @@ def opens_project():
     Project.open("scans_project").read_cases()
 
 
+def classifies():
+    result = predict("classified/project", "classified/data/dots/0.png", "called")
+    assert not [failure for failure in result.failures if "unexpected" in failure.message]
+
+
 JSON_READERS = {
+    "classified/project/models/2d-tiny-scratch-default/model.json": classifies,
     "regions/dataset.json": lambda: open_dataset(Path("regions")),
     "decathlon/dataset.json": lambda: open_dataset(Path("decathlon")),
     **{f"scans_project/{name}.json": opens_project for name in ("plan", "cases", "splits", "fingerprint")},
@@ -81,6 +90,7 @@ BINARY_READERS = {
     "exported/fold_0/checkpoint_final.pth": predicts("exported"),
     "exported/postprocessing.pkl": predicts("exported"),
     "exported.zip": predicts("exported.zip"),
+    "called.csv": lambda: read_predictions(Path("called.csv")),
     "table.xlsx": lambda: read_table("table.xlsx", needed=["case"]),
     "scans/cases.csv": lambda: open_dataset(Path("scans/cases.csv"), dated=True),
     "parameters.json": JSON_READERS["parameters.json"],
@@ -90,6 +100,7 @@ BINARY_READERS = {
 
 @pytest.fixture(scope="module", autouse=True)
 def sound_files(inputs):
+    shutil.copytree(RELEASED.with_name("version_1_classes"), "classified")
     shutil.copytree("regions", "decathlon")
     listed = [{"image": f"images/c{number}.nii.gz", "label": f"masks/c{number}.nii.gz"} for number in range(2)]
     declared = {"modality": {"0": "CT"}, "labels": {"0": "background", "7": "a", "205": "b"}, "training": listed}
