@@ -13,8 +13,8 @@ from nnseg.inference.card import ModelCard
 from nnseg.networks.catalogue import build_network, has_fixed_width
 from nnseg.networks.compute import Compute
 from nnseg.plans.plan import Architecture, Configuration, DataPlan, Plan
-from nnseg.runtime.durations import spell_duration
 from nnseg.runtime.stored import Stored
+from nnseg.tasks.schedule import default_length_note
 from nnseg.tasks.segmentation import sizing
 from nnseg.tasks.segmentation.survey import Survey, survey_labels
 from nnseg.trainers.settings import Settings
@@ -90,10 +90,7 @@ def settle(
         used = sizing.fit_to_time(rungs, fold_s, time_step)
         if not settings.fold_budget_s:
             fold_s = min(fold_s, max(60, _default_steps(used, survey, len(positives)) * time_step(used)))
-            notes.append(
-                f"No length was given, so each fold trains for {spell_duration(fold_s)}, chosen for this data on "
-                f"{compute}. Set another with --budget or --steps."
-            )
+            notes.append(default_length_note(fold_s, compute))
         expected_steps = fold_s / time_step(used)
     if changes := sizing.describe_changes(planned, used, width_counts=not has_fixed_width(settings.network)):
         scaled = plan.data.units.say("; ".join(changes))
