@@ -14,7 +14,7 @@ from nnseg.evaluation.classes.saving import Grouped
 from nnseg.evaluation.detection import roc_curve
 from nnseg.evaluation.groups import group_title
 from nnseg.evaluation.intervals import RESAMPLES, Estimate
-from nnseg.reports.charts import COLOURS, as_picture, chart
+from nnseg.reports.charts import COLOURS, as_picture, chart, elided
 from nnseg.reports.evaluation_charts import MOST_CURVES, Curve, roc_chart
 from nnseg.reports.evaluation_tables import with_interval
 from nnseg.reports.matrix import draw_matrix
@@ -186,12 +186,12 @@ def calibration_figures(calls: Calls, prefix: str = "") -> list[Block]:
             lines = []
             for colour, curve in zip(COLOURS, curves.values(), strict=False):
                 joined, areas = curve.counts >= _FEWEST_JOINED, 6 + 200 * curve.counts / len(scored)
-                lines += axes.plot(curve.stated[joined], curve.observed[joined], color=colour, linewidth=1)
+                lines += axes.plot(curve.stated, np.where(joined, curve.observed, np.nan), color=colour, linewidth=1)
                 axes.scatter(curve.stated, curve.observed, areas, colour, alpha=0.8, linewidths=0, clip_on=False)
             axes.legend(lines, list(curves), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=8)
         caption = (
             "Probabilities that mean what they say lie on the diagonal. A dot's area grows with its cases, and lines "
-            f"join those of {_FEWEST_JOINED} or more."
+            f"join neighbours of {_FEWEST_JOINED} or more."
         )
         return [as_picture(figure, caption, f"{prefix}calibration")]
 
@@ -202,8 +202,7 @@ def _confusion(calls: Calls) -> tuple[np.ndarray, list[str]]:
 
 
 def _short(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+    return elided(name, most=_LONGEST_NAME)
 
 
 def _in_sentence(title: str) -> str:

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -115,7 +116,7 @@ class Tuner:
         design, folder = self.request.design, StudyFolder(self.request.folder.split(variant))
         units, table = pictures.units(grouped=pictures.is_grouped), folder.path / "cases.csv"
         rows = [
-            {"case": case.name, "image": str(case.channels[0].path.absolute()), "class": case.class_name}
+            {"case": _listed_name(case), "image": str(case.channels[0].path.absolute()), "class": case.class_name}
             | {"patient": f"{part} {unit}", "cohort": part}
             for case, part, unit in zip(cases, pictures.parts.tolist(), units, strict=True)
             if part != TEST
@@ -195,6 +196,11 @@ def describe_tuning(runs: Sequence[Tuned]) -> str:
         f"augmentation was {joined([name for name, is_used in varied.items() if is_used] or ['none'])}. The last "
         "weights were tested."
     )
+
+
+def _listed_name(case: Case) -> str:
+    """A file's name may hold what a case table refuses, such as the colon of a time."""
+    return re.sub(r'[\\:*?"<>|\x00-\x1f]', lambda found: f"%{ord(found[0]):02X}", case.name)
 
 
 def _test(

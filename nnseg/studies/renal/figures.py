@@ -37,9 +37,7 @@ def filter_figure(examples: Mapping[str, Squares], counts: NDArray[np.int_], thr
         axes.fill_between(levels, counts, where=levels >= threshold, color=COLOURS[0], alpha=0.6, label="artefact")
         axes.plot(levels, counts, color=COLOURS[1], linewidth=1, label="raw")
         axes.set(xlabel="Grey level", ylabel="Pixels", title=f"Threshold {threshold}")
-        axes.yaxis.set_major_formatter("{x:,.0f}")  # The default is mathematics, which our charts do not parse.
-        axes.yaxis.set_minor_formatter("")
-        axes.legend(loc="upper center")
+        axes.legend(loc="best")
         caption = "The threshold filter on one picture of each class, and the histogram of the pictures."
         return as_picture(figure, caption, "threshold_filter")
 
@@ -101,7 +99,7 @@ def _stars(grid: Grid, side_in: float, caption: str, name: str, *, is_filled: bo
 def _as_web(axes: Axes, title: str) -> None:
     axes.set(ylim=(0, 1.02), theta_offset=np.pi / 2, theta_direction=-1)
     axes.set_title(title, fontsize=9)
-    axes.set_xticks(_ANGLES[:-1], _SPOKES, fontsize=7)
+    axes.set_xticks(_ANGLES[:-1], _SPOKES, fontsize=8)
     axes.set_yticks([0.25, 0.5, 0.75, 1], [])
     axes.tick_params(pad=-2)
     axes.grid(linewidth=0.4)

@@ -80,8 +80,8 @@ def _headlines(findings: RenalFindings) -> Iterator[str]:
     yield (
         f"Leakage: over all held-out pictures, {CLASSIFIERS[both.main.classifier].title} scores "
         f"{random.right.mean():.3f} on random folds and {shown(sections.accuracy_of(grouped))} on grouped ones, so "
-        f"{shown(lead_over(random, grouped))} of its accuracy is leakage. The nearest thumbnail, with no network, scores "
-        f"{both.random.thumbnails.right.mean():.3f} and {both.grouped.thumbnails.right.mean():.3f}."
+        f"{shown(lead_over(random, grouped))} of its accuracy is leakage. The nearest thumbnail, with no network, "
+        f"scores {both.random.thumbnails.right.mean():.3f} and {both.grouped.thumbnails.right.mean():.3f}."
     )
 
 

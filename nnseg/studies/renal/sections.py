@@ -56,8 +56,8 @@ def filter_section(findings: RenalFindings) -> Section:
     filtering = findings.filtering
     removed = filtering.counts[filtering.threshold + 1 :].sum() / max(1, filtering.counts[1:].sum())
     text = (
-        f"Pixels brighter than {filtering.threshold} turn black. That is {removed:.1%} of those that were not. The "
-        f"threshold was {'given' if filtering.is_given else 'found from the histogram'}."
+        f"Pixels brighter than {filtering.threshold} turn black. That is {removed:.1%} of all that were not black. "
+        f"The threshold was {'given' if filtering.is_given else 'found from the histogram'}."
     )
     return Section(
         "The threshold filter",

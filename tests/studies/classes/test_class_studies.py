@@ -94,6 +94,8 @@ def few_trees(**options):
 
 
 def test_the_brain_study_resumes_and_leaves_nothing_of_the_other_protocol(folder):
+    for path in (folder / "slices" / "Tumor").iterdir():
+        path.rename(path.with_name(f"12:30 {path.name}"))  # No case table would take this name.
     out, network = folder / "out", 'networks = ["tiny-scratch"]'
     command = ["study", str(write(folder, "brain", "sound", network)), "-o", str(out), "--steps", "2"]
     assert run(command) == 0
