@@ -11,7 +11,8 @@ from pathlib import Path
 def ensure_kernel_cache() -> None:
     """Call this before any kernel is defined."""
     chosen, home = os.environ.get("NUMBA_CACHE_DIR"), os.environ.get("XDG_CACHE_HOME", "~/.cache")
-    places = [Path(__file__).with_name("__pycache__"), os.path.expanduser(home), chosen]  # noqa: PTH111 - never raises.
+    beside = str(Path(__file__).with_name("__pycache__"))
+    places = [beside, os.path.expanduser(home), chosen]  # noqa: PTH111 - never raises.
     if any(_can_be_written(Path(place)) for place in places if place):
         return
     os.environ["NUMBA_CACHE_DIR"] = str(_private_folder())

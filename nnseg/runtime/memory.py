@@ -26,7 +26,7 @@ def free_memory() -> int:
 
 @functools.cache
 def _limited_groups(total: int) -> list[tuple[Path, int, tuple[str, ...]]]:
-    limited = []
+    limited: list[tuple[Path, int, tuple[str, ...]]] = []
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controller, name = line.split(":", 2)
         if controller not in _ACCOUNTS:
