@@ -1,7 +1,8 @@
 """Scaling a planned configuration down, until a run is long enough to learn it.
 
-A run learns more from many small steps than from a few large ones. First the batch shrinks, then the network's width.
-Then the voxels grow, as far as the labels' thickness allows, and last the patch's field of view shrinks.
+A run learns more from many small steps than from a few large ones. First a patch that holds whole scans is trimmed.
+Then the batch shrinks, and the network's width. Then the voxels grow, as far as the labels' thickness allows, and last
+the patch's field of view shrinks.
 """
 
 import math
@@ -16,6 +17,7 @@ from nnseg.plans.plan import Architecture, Configuration
 from nnseg.tasks.segmentation.survey import Survey
 
 # A size is kept if the run can take this many steps of it.
+_STEPS_FOR_WHOLE_SCANS: Final = 50_000
 _STEPS_FOR_LARGER_BATCH: Final = 10_000
 _STEPS_FOR_FULL_WIDTH: Final = 2_500
 _STEPS_FOR_PATCH: Final = 800
@@ -29,6 +31,7 @@ _LEAST_VOXELS_PER_CHORD: Final = 8
 _AMPLE_PIXELS_PER_CHORD: Final = 40  # In 2D, finer pixels add little to an outline, and cost steps and context.
 _PATCH_VOXELS_PER_STEP: Final = 500
 _SHRINK: Final = 0.9
+_TRIMMED_SHARE: Final = 0.85  # Of the median scan, along each axis.
 _LEAST_FEATURE_MAP: Final = 4
 _MOST_TRIALS: Final = 4
 
@@ -103,10 +106,12 @@ def ladder(planned: Configuration, survey: Survey, *, keep_network: bool = False
 
 
 def _rungs(planned: Configuration, survey: Survey, keep_network: bool) -> Iterator[Rung]:
-    current = planned
-    while current.batch_size > _least_batch(planned, planned.patch_size):
+    current = _trimmed(planned)
+    if current != planned:
+        yield Rung(planned, _STEPS_FOR_WHOLE_SCANS)
+    while current.batch_size > _least_batch(planned, current.patch_size):
         yield Rung(current, _STEPS_FOR_LARGER_BATCH)
-        batch_size = max(current.batch_size // 2, _least_batch(planned, planned.patch_size))
+        batch_size = max(current.batch_size // 2, _least_batch(planned, current.patch_size))
         current = current.model_copy(update={"batch_size": batch_size})
     if not keep_network:
         yield Rung(current, _STEPS_FOR_FULL_WIDTH)
@@ -122,6 +127,15 @@ def _rungs(planned: Configuration, survey: Survey, keep_network: bool) -> Iterat
         if step_work(smaller) < step_work(current):
             current = smaller
             yield Rung(current, _STEPS_FOR_PATCH)
+
+
+def _trimmed(planned: Configuration) -> Configuration:
+    """Within a volume, a patch shows a new view each time and no padding, and prediction averages several tiles."""
+    patch, stride = np.array(planned.patch_size), np.prod(planned.architecture.strides, axis=0)
+    if len(patch) == 2 or (patch < planned.median_shape).any():
+        return planned
+    inside = np.maximum(np.rint(_TRIMMED_SHARE * np.array(planned.median_shape) / stride), _LEAST_FEATURE_MAP) * stride
+    return planned.model_copy(update={"patch_size": tuple(map(int, np.minimum(inside, patch)))})
 
 
 def _least_batch(planned: Configuration, patch: Sequence[int]) -> int:

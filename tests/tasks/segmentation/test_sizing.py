@@ -38,6 +38,16 @@ def test_a_long_run_keeps_the_plan():
     assert fit_to_time(rungs(10), 86_400, lambda size: step_work(size) / step_work(PLANNED)) == PLANNED
 
 
+def test_a_patch_that_holds_whole_scans_is_trimmed_to_lie_within_them_and_keeps_its_network_and_dice():
+    planned = PLANNED.model_copy(
+        update={"patch_size": (128, 224, 192), "median_shape": (120, 220, 190), "batch_dice": False}
+    )
+    assert fit_to_steps(rungs(10, planned), 20_000) == planned.model_copy(update={"patch_size": (128, 192, 160)})
+    assert fit_to_steps(rungs(10, planned), 50_000) == planned
+    longer = planned.model_copy(update={"median_shape": (120, 400, 190)})
+    assert fit_to_steps(rungs(10, longer), 20_000) == longer
+
+
 def test_a_short_run_coarsens_large_structures_and_crops_around_small_ones():
     organ, nodule = (fit_to_steps(rungs(chord_mm), 100) for chord_mm in (80, 6))
     assert organ.spacing_mm[0] * organ.patch_size[0] >= 128 and math.prod(organ.patch_size) <= 50_000
