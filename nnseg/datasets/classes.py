@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from nnseg.datasets.case import Case, Found
 from nnseg.datasets.case_table import describe_rows, read_cases
@@ -95,7 +95,7 @@ def _with_rows(found: Found, rows: list[Case], path: Path) -> Found:
     by_name, cases, unlisted = {row.name: row for row in rows}, [], []
     for case in found.cases:
         if row := by_name.get(case.name) or by_name.get(case.name.rpartition("/")[2]):
-            told = {"patient": row.patient or case.patient, "cohort": row.cohort or case.cohort}
+            told: dict[str, Any] = {"patient": row.patient or case.patient, "cohort": row.cohort or case.cohort}
             cases.append(replace(row, name=case.name, channels=case.channels, class_name=case.class_name, **told))
         else:
             cases.append(case)

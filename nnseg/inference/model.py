@@ -54,7 +54,7 @@ class Model:
         self.card, self.compute, self.first_stage, self.partner = card, compute, first_stage, partner
         guided = (Guided(network, card.data) if first_stage else network for network in networks)
         self.networks = tuple(compute.place(network).eval() for network in guided)
-        self._patch = (1, *card.configuration.patch_size)[-3:]
+        self._patch = card.configuration.patch_3d
         self._batch_size = max(1, _BATCH_VOXELS[compute.device.type] // math.prod(self._patch))
         self._one_scan = threading.Lock()
 

@@ -66,6 +66,11 @@ class Configuration(Value):
     batch_dice: bool
     architecture: Architecture
 
+    @property
+    def patch_3d(self) -> tuple[int, ...]:
+        """In 2D, the patch is one slice thick."""
+        return (1, *self.patch_size)[-3:]
+
     def require_runnable(self, transpose: tuple[int, ...]) -> None:
         """Raise ValueError, for the validators of the files that hold a configuration."""
         patch, shape = self.patch_size, self.architecture

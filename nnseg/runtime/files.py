@@ -77,7 +77,7 @@ def _is_abandoned(partial: Path) -> bool:
     return time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_S
 
 
-def write_bytes(path: Path, content: bytes, *, durable: bool = False) -> None:
+def write_bytes(path: Path, content: bytes | bytearray, *, durable: bool = False) -> None:
     with atomic_path(path, durable=durable) as partial:
         partial.write_bytes(content)
 

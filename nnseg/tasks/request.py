@@ -42,7 +42,9 @@ class Request:
         starts = {network: {"start_from": hash_files([path])} for network, path in session.encoder_files.items()}
         try:
             return [
-                kind(configuration=configuration, network=network, **shared | starts.get(network, {}))
+                kind.model_validate(
+                    {"configuration": configuration, "network": network, **shared, **starts.get(network, {})}
+                )
                 for configuration, network in variants
             ]
         except ValidationError as error:

@@ -1,7 +1,7 @@
 """How training patches are varied."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat
 
@@ -41,6 +41,11 @@ class Augmentation(Value):
     saturation: Span = (0.7, 1.3)
     # Passes over the data after which all of the above holds in full. Before, it is rarer and milder.
     full_after_passes: NonNegativeFloat = 0
+
+    @classmethod
+    def only(cls, **changes: Any) -> Self:
+        """Return the augmentation in which nothing has a chance but `changes`."""
+        return cls.model_validate({name: 0 for name in cls.model_fields if name.endswith("_chance")} | changes)
 
     def strength(self, passes: float) -> float:
         """Return 0 at the start and 1 from `full_after_passes` on, rising equally with each doubling.

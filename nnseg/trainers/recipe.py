@@ -72,9 +72,7 @@ RECIPES: Final[Mapping[str, Recipe]] = {
             cross_entropy_weight=0.3,
             deep_supervision=False,
             mirror="none",
-            augmentation=Augmentation.model_validate(
-                {name: 0 for name in Augmentation.model_fields if name.endswith("_chance")}
-            ),
+            augmentation=Augmentation.only(),
         ),
     )
 }

@@ -88,7 +88,7 @@ def plan(
     if size_px is not None and not LEAST_SIDE_PX <= size_px <= MOST_SIDE_PX:
         raise NnsegError(f"--size is {size_px}. Give a number of pixels from {LEAST_SIDE_PX} to {MOST_SIDE_PX}.")
     task = task or ("classification" if holds_classes(path, options) else "segmentation")
-    given = {
+    given: dict[str, dict[str, object]] = {
         "classification": {"--modality": modality, "--ignore-label": ignore_label, "--gpu-memory": gpu_memory_gb}
         | {"--preset": preset != "default"},
         "segmentation": {"--group-by": group_by != "auto", "--size": size_px},

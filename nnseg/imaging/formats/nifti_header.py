@@ -50,7 +50,7 @@ def read_fields(file: io.BufferedIOBase) -> dict[str, Any] | None:
     block += file.read(_SIZES[version] - _SIZES[0])
     if len(block) < _SIZES[version]:
         raise EOFError("it ends before its header does")
-    for order in "<>":
+    for order in ("<", ">"):
         record = np.frombuffer(block, _LAYOUTS[version].newbyteorder(order), 1)[0]
         if record["magic"][:3] == _MAGICS[version][:3] and 0 < record["dim"][0] < 8:
             fields = {name: tuple(each.tolist()) if (each := record[name]).ndim else each.item() for name in _FIELDS}

@@ -47,8 +47,8 @@ class Extractor:
     def pooled(self, pixels: Squares) -> NDArray[np.float32]:
         pictures = as_pictures(pixels, self.compute)
         with self.compute.autocast():
-            total = sum(self._body(pictures.flip(axes) if axes else pictures).float() for axes in self._flips)
-        return (total / len(self._flips)).cpu().numpy()
+            views = [self._body(pictures.flip(axes) if axes else pictures).float() for axes in self._flips]
+        return torch.stack(views).mean(dim=0).cpu().numpy()
 
     def logits(self, pixels: Squares) -> NDArray[np.float32]:
         return _apply(self._head, self.pooled(pixels))
@@ -74,7 +74,7 @@ def extract_features(
 ) -> Features:
     """Take the `rows` of `pixels`, or all. The folder `cache` keeps features by the weights and by the pixels."""
     rows = range(len(pixels)) if rows is None else rows
-    keys = [hashlib.sha256(np.ascontiguousarray(pixels[row])).digest() for row in rows]
+    keys = [hashlib.sha256(np.ascontiguousarray(pixels[row]).data).digest() for row in rows]
     path = cache and cache / f"{_identity(network.body, pixels.shape[1:], compute.dtype, *mirror_axes)}.safetensors"
     known = _read_cache(path) if path else {}
     if missing := list({key: row for key, row in zip(keys, rows, strict=True) if key not in known}.items()):

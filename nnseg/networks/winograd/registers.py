@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from nnseg.networks.lanes import FLOATS, INTEGERS, LANES, LANES_TYPE
 
@@ -104,7 +105,7 @@ def prefetching(corners: Sequence[int]) -> Any:
     return _operation(0, emit)
 
 
-def mixing(matrix: Sequence[Sequence[float]]) -> Any:
+def mixing(matrix: NDArray) -> Any:
     """Return `mix(registers)`: the registers as a square X, in rows, become matrix @ X @ matrix.T."""
 
     def combine(builder: Any, row: Sequence[float], values: Sequence[Any]) -> Any:

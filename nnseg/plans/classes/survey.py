@@ -46,7 +46,7 @@ def survey_picture(case: Case) -> PictureSurvey:
         size_px=(voxels.shape[3], voxels.shape[2]),
         is_colour=int(np.ptp(small, axis=0).max()) >= _LEAST_TINT,
         deep_range=whole.own_range() if whole.is_deep else None,
-        pixel_hash=f"{voxels.shape} {hashlib.sha256(np.ascontiguousarray(voxels)).hexdigest()}",
+        pixel_hash=f"{voxels.shape} {hashlib.sha256(np.ascontiguousarray(voxels).data).hexdigest()}",
         thumbnail=small[0] if len(small) == 1 else small.mean(axis=0).astype(np.uint8),
         notes=whole.image.notes,
     )

@@ -56,7 +56,7 @@ class BrainFindings:
         return self.pictures.leaked(self.pictures.part(TEST), self.pictures.part(TRAIN))
 
     def mean_ssim(self, name: str, chosen: np.ndarray | None = None) -> Estimate:
-        rows = np.flatnonzero(np.ones(len(self.similarities)) if chosen is None else chosen)
+        rows = np.flatnonzero(np.ones(len(self.similarities)) if chosen is None else chosen).tolist()
         values = [getattr(self.similarities[row], name) for row in rows]
         return bootstrap_mean(values, [self.scores.calls.patients[row] for row in rows])
 
@@ -140,8 +140,11 @@ def _similarity_figure(similarities: Sequence[Similarity]) -> Picture:
 def _leakage_section(findings: BrainFindings) -> Section | None:
     calls, leaked = findings.scores.calls, findings.leaked
     rows = [
-        {"Test pictures": title, "Count": int(chosen.sum())}
-        | page.estimate_cells(score_calls(calls.subset(chosen), None).overall, ["accuracy"])
+        {
+            "Test pictures": title,
+            "Count": int(chosen.sum()),
+            **page.estimate_cells(score_calls(calls.subset(chosen), None).overall, ["accuracy"]),
+        }
         for title, chosen in {"With their group in training": leaked, "The others": ~leaked}.items()
         if chosen.any()
     ]

@@ -81,8 +81,8 @@ def backbone_section(findings: RenalFindings) -> Section:
         for variant in VARIANTS
     }
     caption = f"The softmax on each backbone's deep features. {_basis(findings)}"
-    blocks = [Table(caption, rows, "backbone_features"), figures.glyph_figure(glyphs, "The same table as glyphs.")]
-    return Section("Each backbone's features", blocks)
+    figure = figures.glyph_figure(glyphs, "The same table as glyphs.")
+    return Section("Each backbone's features", [Table(caption, rows, "backbone_features"), figure])
 
 
 def classifier_section(findings: RenalFindings) -> Section:
@@ -111,8 +111,12 @@ def classifier_section(findings: RenalFindings) -> Section:
 
 def tuning_section(findings: RenalFindings) -> Section:
     rows = [
-        {"Pictures": run.variant, "Network": run.backbone.title, **length_cells(run)}
-        | estimate_cells(score_calls(run.calls, findings.pictures.positive).overall, METRICS)
+        {
+            "Pictures": run.variant,
+            "Network": run.backbone.title,
+            **length_cells(run),
+            **estimate_cells(score_calls(run.calls, findings.pictures.positive).overall, METRICS),
+        }
         for run in findings.tuned
     ]
     panels = {title: [run for run in findings.tuned if run.variant == name] for name, title in _PANEL_TITLES.items()}

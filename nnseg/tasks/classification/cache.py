@@ -42,5 +42,6 @@ def cache_squares(session: Session[ClassProject], look: Look) -> CachedSquares:
                     other.unlink()
         if not cached.is_whole():
             with atomic_path(cached.path, durable=True) as partial, partial.open("wb") as file:
-                file.writelines(each_square([each.case for each in session.cases.values()], look, session.on_progress))
+                squares = each_square([each.case for each in session.cases.values()], look, session.on_progress)
+                file.writelines(square.data for square in squares)
     return cached

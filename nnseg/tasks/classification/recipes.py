@@ -1,7 +1,7 @@
 """How a classifier is trained. A variant is a value: make one with `recipe.model_copy(update=...)`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -14,10 +14,6 @@ from nnseg.trainers.recipe import Recipe
 _LEAST_SHRUNK_PX: Final = 64
 
 
-def _only(**changes: Any) -> Augmentation:
-    return Augmentation(**{name: 0 for name in Augmentation.model_fields if name.endswith("_chance")} | changes)
-
-
 class ClassRecipe(Recipe):
     """A recipe with what classification adds. Its defaults are the plain training of a paper.
 
@@ -28,7 +24,7 @@ class ClassRecipe(Recipe):
     optimiser: Literal["sgd", "adam", "muon"] = "adam"
     decay_power: float = 0
     weight_decay: float = 0
-    augmentation: Augmentation = _only()
+    augmentation: Augmentation = Augmentation.only()
     method: Method | None = "fine-tune"  # None takes the plan's.
     head: Head = "linear"
     batch_size: PositiveInt = 32
@@ -67,7 +63,7 @@ _FINE_TUNE: Final = ClassRecipe(
     training_scale=0.85,
     label_smoothing=0.1,
     is_adaptive=True,
-    augmentation=_only(
+    augmentation=Augmentation.only(
         rotation_chance=0.9,
         flat_rotation_degrees=25,
         zoom_chance=0.9,
@@ -90,7 +86,7 @@ CLASS_RECIPES: Final[Mapping[str, ClassRecipe]] = {
             name="renal",
             epochs=150,
             rate=1e-5,
-            augmentation=_only(rotation_chance=1, flat_rotation_degrees=30, zoom_chance=1, zoom=(0.8, 1.2)),
+            augmentation=Augmentation.only(rotation_chance=1, flat_rotation_degrees=30, zoom_chance=1, zoom=(0.8, 1.2)),
         ),
         # Sukte et al. 2025, on brain MRI. Its crops keep 80 to 100% of the area, which is 89 to 100% of a side.
         ClassRecipe(
@@ -99,7 +95,7 @@ CLASS_RECIPES: Final[Mapping[str, ClassRecipe]] = {
             rate=1e-3,
             weight_decay=1e-4,
             head="dense",
-            augmentation=_only(
+            augmentation=Augmentation.only(
                 rotation_chance=1,
                 flat_rotation_degrees=15,
                 zoom_chance=1,

@@ -72,7 +72,7 @@ class Sampler:
     def _start(
         self, random: np.random.Generator, case: CachedCase, shape: Sequence[int], centred: bool, shift: float
     ) -> list[int]:
-        patch = np.array([1, *self.configuration.patch_size][-3:])
+        patch = np.array(self.configuration.patch_3d)
         room = np.subtract(shape, patch)
         # Prediction centres a scan that is smaller than the patch, and otherwise keeps its tiles inside the scan.
         lowest, highest = np.where(room < 0, -(-room // 2), 0), np.where(room < 0, -(-room // 2), room)

@@ -32,7 +32,7 @@ from nnseg.trainers.budget import Budget
 
 def cost_in_steps(cases: Sequence[CachedCase], setup: Setup) -> float:
     """Return how many training steps take as long as the network needs for `cases`."""
-    patch = (1, *setup.configuration.patch_size)[-3:]
+    patch = setup.configuration.patch_3d
     tiles = sum(math.prod(map(len, Tiling(case.array("labels").shape[1:], patch).starts)) for case in cases)
     images = 2 ** len(setup.mirror_axes) if setup.mirrors_by_default else 1
     return tiles * images * FORWARD_SHARE / setup.configuration.batch_size
