@@ -8,7 +8,7 @@ from nnseg.cli.terminal import exit_status, say, showing_progress
 def doctor(*, device: str = "auto", precision: Literal["auto", "fp32"] = "auto") -> int:
     """Say which device, kernels and extras will be used, and check the install.
 
-    It imports each library and runs the networks' kernels. Paste its output into any report of a fault.
+    It imports each library and tests the norm and Mamba kernels. Paste its output into any report of a fault.
 
     Example: `nnseg doctor --device cpu`
 
