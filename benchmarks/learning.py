@@ -1,6 +1,7 @@
 """Validation Dice against time, beside nnU-Net on the same fold, each on one core. Start it under `taskset -c 0`.
 
 python -m benchmarks.learning WORK nnunet|nnseg hippocampus|lung_nodules
+python -m benchmarks.learning WORK score hippocampus|lung_nodules MODEL
 python -m benchmarks.learning WORK plot
 """
 
@@ -8,7 +9,6 @@ import json
 import shutil
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -42,24 +42,18 @@ def train_nnunet(work: Path, name: str) -> None:
         print(f"{minutes} minutes: {steps} steps", flush=True)
 
 
-def score_nnunet(work: Path, name: str) -> list[tuple[float, float]]:
+def score(work: Path, name: str, checkpoint: Path) -> float:
     """nnseg's predictor gives nnU-Net's masks, with its mirroring, much sooner."""
     from nnseg.inference.model import Model
-    from nnseg.tasks.segmentation.validation import mean_dice
+    from nnseg.tasks.segmentation.records import mean_dice
 
-    (fold,) = training.nnunet_root(work, name).glob("results/*/*/fold_0")
     names = json.loads((training.planned(work, name) / "splits.json").read_text())[0]["val"]
-    cases = [
-        case for case in open_dataset(training.dataset(work, name)).found.cases if case.name in names and case.mask
-    ]
-    points = []
-    for minutes in NNUNET_MINUTES:
-        model, dice = Model.load(fold / f"after_{minutes}.pth"), {}
-        for case in cases:
+    model, dice = Model.load(checkpoint), {}
+    for case in open_dataset(training.dataset(work, name)).found.cases:
+        if case.name in names and case.mask:
             image = case.read_image()
             dice[case.name] = dice_by_label(model.predict(image).labels, case.read_mask(image.grid).labels)
-        points.append((60 * minutes, mean_dice(dice)))
-    return points
+    return mean_dice(dice)
 
 
 def plot(work: Path) -> None:
@@ -72,7 +66,7 @@ def plot(work: Path) -> None:
                 axes.semilogx([each / 60 for each in seconds], dice, "o-", label=title)
             axes.set(title=name.replace("_", " "), xlabel="Minutes on one core", ylabel="Validation Dice")
             axes.set_xticks((1, 3, 10, 30), ("1", "3", "10", "30"))
-            axes.legend(loc="lower left")
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
         (work / "learning.svg").write_bytes(as_picture(figure, "").content)
 
 
@@ -80,7 +74,8 @@ def measure(work: Path, tool: str, name: str) -> None:
     if tool == "nnunet":
         if not any((work / name).rglob(f"after_{NNUNET_MINUTES[-1]}.pth")):
             train_nnunet(work, name)
-        points = score_nnunet(work, name)
+        (fold,) = training.nnunet_root(work, name).glob("results/*/*/fold_0")
+        points = [(60 * minutes, score(work, name, fold / f"after_{minutes}.pth")) for minutes in NNUNET_MINUTES]
     else:
         points = [training.dice(work, name, "--budget", budget) for budget in NNSEG_BUDGETS]
     (work / name / f"{tool}.json").write_text(json.dumps(points))
@@ -88,4 +83,10 @@ def measure(work: Path, tool: str, name: str) -> None:
 
 
 if __name__ == "__main__":
-    (plot if sys.argv[2] == "plot" else partial(measure, tool=sys.argv[2], name=sys.argv[3]))(Path(sys.argv[1]))
+    match Path(sys.argv[1]), *sys.argv[2:]:
+        case work, "plot":
+            plot(work)
+        case work, "score", name, checkpoint:
+            print(f"Dice {score(work, name, Path(checkpoint)):.4f}")
+        case work, tool, name:
+            measure(work, tool, name)

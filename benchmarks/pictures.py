@@ -13,8 +13,7 @@ from scipy import ndimage
 from benchmarks.measuring import DATA, NNSEG, run_measured
 from benchmarks.synthetic import smooth_noise
 from nnseg.imaging.formats.picture import encode
-from nnseg.tasks.segmentation.records import ModelFolder
-from nnseg.tasks.segmentation.validation import mean_dice
+from nnseg.tasks.segmentation.records import ModelFolder, mean_dice
 from nnseg.workflows.plan import plan
 
 ULTRASOUND_COUNT, ULTRASOUND_SHAPE = 150, (540, 800)

@@ -63,8 +63,7 @@ def nnunet_root(work: Path, name: str) -> Path:
 
 def dice(work: Path, name: str, *options: str) -> tuple[float, float]:
     """Time the whole command on fold 0, with nothing cached. Return its seconds, and the Dice of its last model."""
-    from nnseg.tasks.segmentation.records import ModelFolder
-    from nnseg.tasks.segmentation.validation import mean_dice
+    from nnseg.tasks.segmentation.records import ModelFolder, mean_dice
 
     project = planned(work, name)
     copy = project.with_name(f"run{'_'.join(options)}")

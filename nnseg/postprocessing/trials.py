@@ -1,7 +1,7 @@
 """Trying steps on many cases, with each file read once and few masks in memory."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, Protocol, Self
 
@@ -112,7 +112,7 @@ def dice_after(trials: Sequence[Trial], candidates: Sequence[Steps]) -> list[tup
     return list(zip(*map_ahead(lambda trial: trial.dice_after(candidates), trials), strict=True))
 
 
-def mean_dice(cases: Sequence[dict[int, float]]) -> MeanDice:
+def mean_dice(cases: Sequence[Mapping[int, float]]) -> MeanDice:
     labels = sorted({label for case in cases for label in case})
     return {label: float(np.mean([case[label] for case in cases if label in case])) for label in labels}
 

@@ -2,12 +2,12 @@
 
 import shutil
 import statistics
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from nnseg.evaluation.lesions import Per
 from nnseg.inference.card import CARD_NAME, FIRST_STAGE_NAME, Fold, ModelCard, weights_path
+from nnseg.postprocessing import trials
 from nnseg.runtime.errors import NnsegError
 from nnseg.runtime.files import atomic_path
 from nnseg.tasks.records import Record, Scores, TrainedFolder
@@ -35,11 +35,8 @@ class Summary(Scores):
 
 def mean_dice(dice: Mapping[str, Mapping[int, float]], cases: Collection[str] | None = None) -> float | None:
     """Return the mean over labels of each label's mean over the cases that have it."""
-    gathered = defaultdict(list)
-    for case in dice if cases is None else cases:
-        for label, value in dice[case].items():
-            gathered[label].append(value)
-    return statistics.fmean(map(statistics.fmean, gathered.values())) if gathered else None
+    by_label = trials.mean_dice([dice[case] for case in (dice if cases is None else cases)])
+    return statistics.fmean(by_label.values()) if by_label else None
 
 
 class ModelFolder(TrainedFolder[FoldRecord, Summary]):
