@@ -41,6 +41,10 @@ class Schedule:
         return run_training(run, task, length, on_step)
 
 
+def recipe_length_note(steps: int) -> str:
+    return f"No length was given, so each fold takes the recipe's {steps:,} steps."
+
+
 def default_length_note(fold_s: float, compute: Compute) -> str:
     return (
         f"No length was given, so each fold trains for {spell_duration(fold_s)}, chosen for this data on {compute}. "

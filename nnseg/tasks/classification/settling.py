@@ -16,7 +16,7 @@ from nnseg.networks.compute import Compute
 from nnseg.plans.classes.plan import ClassPlan, Method, MirrorAxes
 from nnseg.runtime.stored import Stored
 from nnseg.tasks.classification.recipes import FROZEN, ClassRecipe, mirror_axes_of
-from nnseg.tasks.schedule import FORWARD_SHARE, default_length_note
+from nnseg.tasks.schedule import FORWARD_SHARE, default_length_note, recipe_length_note
 from nnseg.trainers.settings import Settings
 
 # A short run takes the largest of these sides, in pixels, at which it still gets the steps beside it.
@@ -87,7 +87,7 @@ def settle(plan: ClassPlan, settings: ClassSettings, compute: Compute, work: Wor
         fold_s = _default_s(step_s(side_px), recipe, work.training_count, compute)
         notes.append(default_length_note(fold_s, compute))
     elif not settings.steps:
-        notes.append(f"No length was given, so each fold takes the recipe's {steps:,} steps.")
+        notes.append(recipe_length_note(steps))
     if side_px != plan.look.size_px:
         sizes = f"{side_px} pixels instead of {plan.look.size_px}"
         notes.append(f"To fit the run's length, pictures are resized to {sizes}. --as-planned prevents that.")

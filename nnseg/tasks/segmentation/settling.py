@@ -14,7 +14,7 @@ from nnseg.networks.catalogue import build_network, has_fixed_width
 from nnseg.networks.compute import Compute
 from nnseg.plans.plan import Architecture, Configuration, DataPlan, Plan
 from nnseg.runtime.stored import Stored
-from nnseg.tasks.schedule import default_length_note
+from nnseg.tasks.schedule import default_length_note, recipe_length_note
 from nnseg.tasks.segmentation import sizing
 from nnseg.tasks.segmentation.survey import Survey, survey_labels
 from nnseg.trainers.settings import Settings
@@ -84,7 +84,7 @@ def settle(
     if steps:
         is_reference = not settings.steps  # A recipe at its own length runs as it was published.
         used, expected_steps = largest if is_reference else sizing.fit_to_steps(rungs, steps), float(steps)
-        notes += [f"No length was given, so each fold takes the recipe's {steps:,} steps."] * is_reference
+        notes += [recipe_length_note(steps)] * is_reference
     else:
         fold_s = settings.fold_budget_s or _MOST_DEFAULT_S[compute.device.type]
         used = sizing.fit_to_time(rungs, fold_s, time_step)
